@@ -1,0 +1,1 @@
+"""The learner's folder: saving and loading parts, progress, start and update."""

@@ -1,0 +1,1 @@
+"""For those who write and teach the course: building its notebooks."""
