@@ -1,0 +1,185 @@
+"""Explaining an exception: where it happened, what went in, and what the usual ones mean."""
+
+import inspect
+import re
+
+from course_lib.checking import describe
+from course_lib.checking.exercise import Case
+from course_lib.checking.frames import own_line, steps
+from course_lib.checking.running import Answer
+from course_lib.checking.verdict import Verdict, refuse
+
+# The id, a pattern for the error's text, and its meaning. {0} and {1} are the pattern's groups.
+MEANINGS = (
+    (
+        "matmul-shapes",
+        r"cannot be multiplied \(\d+x(\d+) and (\d+)x\d+\)"
+        r"|batch2 tensor to be: \[\d+, (\d+)\] but got: \[\d+, (\d+)\]"
+        r"|size mismatch, got .*mat \(\d+x(\d+)\), vec \((\d+)\)",
+        "In `a @ b`, the last axis of `a` must be as long as the second-to-last axis of `b`: those "
+        "are the numbers that get multiplied in pairs. Here they were {0} and {1}. Are the two "
+        "sides in the right order, and is each the right way round?",
+    ),
+    (
+        "broadcast-shapes",
+        r"size of tensor a \((\d+)\) must match the size of tensor b \((\d+)\)"
+        r"|expanded size of the tensor \((\d+)\) must match the existing size \((\d+)\)",
+        "To combine two tensors entry by entry, torch lines their shapes up from the right, and "
+        "each pair of sizes must be equal or include a 1. Here {0} met {1}. Print both shapes: a "
+        "sum or mean without `keepdim=True`, or `*` in place of `@`, often causes this.",
+    ),
+    (
+        "view-needs-reshape",
+        r"view size is not compatible",
+        "`.view` only works while a tensor's numbers lie in order in memory, and after a "
+        "transpose or a slice they may not. `.reshape` does the same job on any tensor.",
+    ),
+    (
+        "reshape-size",
+        r"shape '(.*)' is invalid for input of size (\d+)",
+        "A reshape only regroups numbers, so the new sizes must multiply to the old total. The "
+        "shape {0} cannot hold exactly this tensor's total. Is each size read from the input?",
+    ),
+    (
+        "max-returns-pair",
+        r"torch\.return_types\.(?:max|min)",
+        "Given a `dim`, `.max` returns two things: the largest values and where they are. Take "
+        "its `.values`, or use `.amax`.",
+    ),
+    (
+        "fixed-axis-count",
+        r"values to unpack|Dimension out of range|too many indices for tensor|must be a [23]D"
+        r"|must be a matrix|tuple index out of range|number of dimensions in the tensor input"
+        r"|number of subscripts in the equation|expects a tensor with <= 2|1D tensors expected"
+        r"|must have the same number of dimensions",
+        "That line expects a different number of axes, or of values, from what it got. Where a "
+        "docstring says `...`, any number of axes may come first, so count from the end: -1 is "
+        "the last axis and -2 the one before.",
+    ),
+    (
+        "float-for-int",
+        r"cannot be interpreted as an integer|must be (?:tuple of )?ints?.*float"
+        r"|indices must be integers.*float|type must be tuple of ints,\s*but got float",
+        "A size or an index has to be a whole number. In Python `/` always gives a float, even "
+        "for `6 / 2`; `//` gives an int.",
+    ),
+    (
+        "torch-on-number",
+        r"must be Tensor, not (int|float)|'(int|float)' object has no attribute",
+        "That is a plain Python number, and torch's functions and methods want a tensor. For a "
+        "plain number use `math`, or an operator such as `**`.",
+    ),
+    (
+        "tensor-as-number",
+        r"only one element tensors can be converted|cannot be converted to Scalar"
+        r"|only integer tensors of a single element",
+        "Something that handles one number at a time, such as `math.exp`, `int` or `.item()`, was "
+        "given a whole tensor. torch's own functions work on every entry at once.",
+    ),
+    (
+        "tensor-as-condition",
+        r"Boolean value of Tensor with more than one",
+        "Python's `if`, `not`, `and`, `max` and `min` need a single yes or no, and a tensor holds "
+        "one for each entry. Use a torch operation that works entry by entry, or boil the "
+        "entries down with `.any()` or `.all()`.",
+    ),
+    (
+        "mask-arithmetic",
+        r"the `-` operator, with (?:a|two) bool tensor",
+        "Booleans cannot be subtracted or negated with `-`. `~` turns True to False and back.",
+    ),
+    (
+        "mixed-dtypes",
+        r"same dtype|expected scalar type|only supports boolean masks|used as indices must be"
+        r"|Expected dtype|not implemented for '|is only implemented on integer",
+        "A tensor there holds the wrong kind of number. Ids are whole numbers, masks are "
+        "booleans, and the rest is float32. Print `.dtype` for each tensor on that line.",
+    ),
+    (
+        "overwrites-needed-value",
+        r"modified by an inplace operation|is being used in an in-place operation",
+        "To work out gradients, torch keeps the tensors that each step read. One of them was "
+        "then overwritten, by something like `/=` or `a[i] = ...`. Make a new tensor, as "
+        "`a = a / b` does.",
+    ),
+    (
+        "broken-gradient",
+        r"numpy\(\) on Tensor that requires grad|does not require grad and does not have",
+        "Gradients only flow along torch's own operations. NumPy, `.item()`, `.detach()` and "
+        "`torch.no_grad()` all cut the path from the result back to the weights.",
+    ),
+    (
+        "undefined-name",
+        r"name '(\w+)' is not defined|local variable '(\w+)'",
+        "Python knows nothing called `{0}` at that point. Check the spelling, and that the line "
+        "or cell which defines or imports it has been run.",
+    ),
+    (
+        "method-not-called",
+        r"builtin_function_or_method|'method' object",
+        "A method was named but not called. It needs its brackets, as in `x.exp()`.",
+    ),
+    (
+        "index-out-of-range",
+        r"index out of range|out of bounds for dimension",
+        "An index went past the end. With n items, the last index is n - 1. What happens on the "
+        "last turn of your loop, and are you indexing the axis that you meant?",
+    ),
+    (
+        "none-used",
+        r"NoneType",
+        "Something on that line is `None`. That is what a function gives back when it has no "
+        "`return`, and what `list.append` gives back too.",
+    ),
+)
+
+
+def explain_exception(answer: Answer, case: Case, error: BaseException, lead: str = "") -> Verdict:
+    exercise = answer.exercise
+    if isinstance(error, TypeError) and len(steps(error)) == 1 and not _accepts(answer, case):
+        return refuse(
+            "wrong-signature",
+            f"The check calls `{exercise.name}({', '.join(exercise.parameters)})`, and your "
+            "function does not take those arguments. Keep the `def` line as the lesson gave it.",
+        )
+    mistake, meaning = _meaning(answer, case, error)
+    return refuse(
+        mistake,
+        lead or "Your function stopped with an error.",
+        report(answer, case, error),
+        meaning,
+    )
+
+
+def report(answer: Answer, case: Case, error: BaseException) -> str:
+    """Give the facts alone: the line, the error and the inputs."""
+    about = f" an input that has {case.about}" if case.about else ""
+    rows = describe.table(*describe.input_rows(answer.exercise, case, numbers=False))
+    lines = [own_line(error), f"  {headline(error)}", f"It had been given{about}:", rows]
+    return "\n".join(line for line in lines if line)
+
+
+def headline(error: BaseException) -> str:
+    text = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {text[:200]}".removesuffix(": ")
+
+
+def _accepts(answer: Answer, case: Case) -> bool:
+    try:
+        inspect.signature(answer.function).bind(*case.args)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _meaning(answer: Answer, case: Case, error: BaseException) -> tuple[str | None, str]:
+    sizes = describe.axis_sizes(answer.exercise, answer.exercise.named(case.args))
+
+    def named(text: str) -> str:
+        names = [axis for axis, size in sizes.items() if str(size) == text]
+        return f"{text} (the size of {' and of '.join(names)})" if names else text
+
+    for mistake, pattern, meaning in MEANINGS:
+        if found := re.search(pattern, str(error)):
+            return mistake, meaning.format(*(named(text) for text in found.groups() if text))
+    return None, ""

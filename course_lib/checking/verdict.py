@@ -1,0 +1,32 @@
+"""What a check concludes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["passed", "not written", "not yet", "other convention", "write it yourself"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The message is plain text: a paragraph to a line, with examples indented by two spaces."""
+
+    passed: bool
+    message: str
+    mistake: str | None = None
+    status: Status = "not yet"
+
+
+class Refused(Exception):
+    """Ends the judging early, from however deep, with this verdict."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(verdict.message)
+        self.verdict = verdict
+
+
+def accept(message: str) -> Verdict:
+    return Verdict(True, message, None, "passed")
+
+
+def refuse(mistake: str | None, *lines: str, status: Status = "not yet") -> Verdict:
+    return Verdict(False, "\n".join(line for line in lines if line), mistake, status)
