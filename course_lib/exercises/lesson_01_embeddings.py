@@ -1,9 +1,14 @@
 """The checks for lesson 01, A vector with no context."""
 
+import math
+from collections.abc import Callable
+
+import torch
 from torch import tensor
 
 from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
+from course_lib.checking.exercise import Function
 from course_lib.checking.properties import holds
 
 _VOCAB = list("t eh\nTa.c")  # not sorted, and with characters that tidying up would lose
@@ -35,6 +40,71 @@ ENCODE = Exercise(
     cases=_encode_cases,
 )
 
+ENCODE.mistake(
+    "ids-from-one",
+    "Each of your ids is 1 too high. Places in a list are counted from 0.",
+    lambda text, vocab: [vocab.index(c) + 1 for c in text],
+)
+ENCODE.mistake(
+    "ids-are-character-codes",
+    "Your ids are the characters' Unicode numbers, or their places in the alphabet. An id should "
+    "be a place in `vocab`, which may hold any characters in any order.",
+    lambda text, vocab: [ord(c) for c in text],
+    lambda text, vocab: [ord(c) - ord("a") for c in text],
+)
+ENCODE.mistake(
+    "vocab-reordered",
+    "Your ids are places in a sorted or rebuilt vocabulary. Decoding will use `vocab` as it was "
+    "given, so encoding has to as well.",
+    lambda text, vocab: [sorted(vocab).index(c) for c in text],
+    lambda text, vocab: [sorted(set(text)).index(c) for c in text],
+)
+ENCODE.mistake(
+    "ids-are-text-positions",
+    "Your numbers are places in the text. An id is a place in `vocab`. Which of the two do you "
+    "search?",
+    lambda text, vocab: [text.index(c) for c in text],
+    lambda text, vocab: list(range(len(text))),
+    lambda text, vocab: [text.index(c) for c in vocab],
+    lambda text, vocab: [text.index(c) for c in vocab if c in text],
+)
+ENCODE.mistake(
+    "ids-in-vocab-order",
+    "Your ids come out in the order of the vocabulary, so the order of the text is lost. Which of "
+    "the two should the outer loop go through?",
+    lambda text, vocab: [i for i, c in enumerate(vocab) if c in text],
+    lambda text, vocab: sorted(vocab.index(c) for c in text),
+)
+ENCODE.mistake(
+    "repeats-dropped",
+    "A character that comes twice gets only one id from you. The result needs one id for every "
+    "character, repeats included. Is there a set or a dict where a list belongs?",
+    lambda text, vocab: [vocab.index(c) for c in dict.fromkeys(text)],
+)
+ENCODE.mistake(
+    "text-tidied",
+    "Some of the text is changed or dropped before you encode it. Spaces, line breaks and "
+    "capitals are tokens like any other.",
+    lambda text, vocab: [vocab.index(c) for c in text.lower()],
+    lambda text, vocab: [vocab.index(c) for c in text.strip()],
+    lambda text, vocab: [vocab.index(c) for c in text if c != " "],
+    lambda text, vocab: [vocab.index(c) for c in text if not c.isspace()],
+)
+ENCODE.mistake(
+    "stops-after-first",
+    "Only one character is encoded. Is the `return`, or the line that starts the list, inside "
+    "your loop?",
+    lambda text, vocab: [vocab.index(text[0])] if text else None,
+    lambda text, vocab: [vocab.index(c) for c in text[:1]],
+    lambda text, vocab: [vocab.index(text[-1])],
+)
+ENCODE.mistake(
+    "last-character-lost",
+    "The last character gets no id. `range(n)` already stops before n.",
+    lambda text, vocab: [vocab.index(c) for c in text[:-1]],
+)
+
+
 # decode
 
 
@@ -59,6 +129,68 @@ DECODE = Exercise(
     ),
     cases=_decode_cases,
 )
+
+DECODE.mistake(
+    "tokens-not-joined",
+    "You return the right tokens, but as a list. They should be joined into one string.",
+    lambda ids, vocab: [vocab[i] for i in ids],
+    lambda ids, vocab: str([vocab[i] for i in ids]),
+)
+DECODE.mistake(
+    "joined-with-separator",
+    "You put something between the tokens. A space is a token of its own, so nothing should be "
+    "added.",
+    *(lambda ids, vocab, gap=gap: gap.join(vocab[i] for i in ids) for gap in (" ", ",", ", ")),
+    lambda ids, vocab: "".join(vocab[i] + " " for i in ids),
+)
+DECODE.mistake(
+    "ids-off-by-one",
+    "Each token is the neighbour of the right one. Ids count from 0, as list indices do, so they "
+    "need no adjusting.",
+    lambda ids, vocab: "".join(vocab[i - 1] for i in ids),
+    lambda ids, vocab: "".join(vocab[i + 1] for i in ids),
+)
+DECODE.mistake(
+    "ids-not-looked-up",
+    "Your string is made from the ids themselves. Each id should be looked up in `vocab`.",
+    lambda ids, vocab: "".join(map(str, ids)),
+    lambda ids, vocab: "".join(map(chr, ids)),
+)
+DECODE.mistake(
+    "loop-index-used",
+    "You look up 0, 1, 2, ... in turn, whatever the ids are. Is your loop variable an id, or a "
+    "position in the list of ids?",
+    lambda ids, vocab: "".join(vocab[i] for i in range(len(ids))),
+)
+DECODE.mistake(
+    "text-reversed",
+    "Your text comes out backwards. Is each new token added at the front or at the end?",
+    lambda ids, vocab: "".join(vocab[i] for i in reversed(ids)),
+)
+DECODE.mistake(
+    "one-token-kept",
+    "Only one token is in your result. Does the loop add to the string or replace it, and does "
+    "`return` wait until the loop has ended?",
+    lambda ids, vocab: vocab[ids[-1]] if ids else "",
+    lambda ids, vocab: vocab[ids[0]] if ids else None,
+)
+DECODE.mistake(
+    "text-stripped",
+    "Spaces or line breaks at the ends are lost. They are tokens too, and decoding should give "
+    "back exactly what was encoded.",
+    lambda ids, vocab: "".join(vocab[i] for i in ids).strip(),
+)
+DECODE.mistake(
+    "vocab-reordered",
+    "You look the ids up in a sorted vocabulary. They are places in `vocab` as it was given.",
+    lambda ids, vocab: "".join(sorted(vocab)[i] for i in ids),
+)
+DECODE.mistake(
+    "id-zero-dropped",
+    "The token with id 0 is left out. It is an ordinary token, although `if i` treats 0 as false.",
+    lambda ids, vocab: "".join(vocab[i] for i in ids if i),
+)
+
 
 # merge_pair
 
@@ -101,6 +233,134 @@ MERGE_PAIR = Exercise(
     ),
 )
 
+
+def _merger(
+    matches: Callable[[list[str], tuple[str, str]], bool] = lambda two, pair: tuple(two) == pair,
+    glue: Callable[[list[str]], list[str]] = lambda two: ["".join(two)],
+    after_merge: int = 2,
+    otherwise: int = 1,
+    stop_short: int = 0,
+) -> Function:
+    """A right answer, of which each wrong one below changes one thing."""
+
+    def merge(tokens: list[str], pair: tuple[str, str]) -> list[str]:
+        merged, i = [], 0
+        while i < len(tokens) - stop_short:
+            two = tokens[i : i + 2]
+            found = matches(two, pair)
+            merged += glue(two) if found else two[:1]
+            i += after_merge if found else otherwise
+        return merged
+
+    return merge
+
+
+def _merge_first(tokens: list[str], pair: tuple[str, str]) -> list[str]:
+    for i in range(len(tokens) - 1):
+        if tuple(tokens[i : i + 2]) == pair:
+            return [*tokens[:i], "".join(pair), *tokens[i + 2 :]]
+    return tokens
+
+
+MERGE_PAIR.mistake(
+    "second-token-kept",
+    "After a merge, the pair's second token is used again. A merge uses up two tokens, so how far "
+    "should you move on? In a `for` loop, changing the loop's variable does not skip a turn.",
+    _merger(after_merge=1),
+    _merger(after_merge=1, stop_short=1),
+)
+MERGE_PAIR.mistake(
+    "last-token-lost",
+    "The last token is dropped when it is not part of a merge. Your loop stops one short so that "
+    "it can look ahead; what happens to the token that is left?",
+    _merger(stop_short=1),
+)
+MERGE_PAIR.mistake(
+    "last-token-repeated",
+    "When the tokens end with the pair, the last one appears twice: in the merge, and again "
+    "alone. Add a leftover token only if there is one.",
+    lambda tokens, pair: _merger(stop_short=1)(tokens, pair) + tokens[-1:],
+    lambda tokens, pair: [*_merger(stop_short=1)(tokens, pair), tokens[-1]],
+)
+MERGE_PAIR.mistake(
+    "looks-past-the-end",
+    "At the last token you look at the one after it, and there is none. Check that a next token "
+    "exists before you compare it.",
+    _merger(lambda two, pair: two[0] == pair[0] and two[1] == pair[1]),
+    _merger(lambda two, pair: (two[0], two[1]) == pair),
+)
+MERGE_PAIR.mistake(
+    "first-merge-only",
+    "You merge the pair the first time that it appears, and no more. It should be merged wherever "
+    "it stands. Does a `return` or a `break` end the loop early?",
+    _merge_first,
+)
+MERGE_PAIR.mistake(
+    "never-merges",
+    "Your tokens come back with nothing merged. Is your comparison ever true? `pair` is a tuple "
+    "and a slice of `tokens` is a list, and in Python a list never equals a tuple.",
+    _merger(lambda two, pair: False),
+)
+MERGE_PAIR.mistake(
+    "pair-in-either-order",
+    "You also merge the two tokens when they stand the other way round. Order matters: `pair[0]` "
+    "must come first.",
+    _merger(lambda two, pair: sorted(two) == sorted(pair)),
+    _merger(lambda two, pair: len(two) == 2 and set(two) <= set(pair)),
+    _merger(lambda two, pair: tuple(two[::-1]) == pair),
+)
+MERGE_PAIR.mistake(
+    "half-of-pair-checked",
+    "You merge when only one of the two tokens matches. Both have to.",
+    *(
+        _merger(matches, glue)
+        for glue in (lambda two: ["".join(two)],)
+        for matches in (
+            lambda two, pair: len(two) == 2 and two[0] == pair[0],
+            lambda two, pair: two[1:] == [pair[1]],
+            lambda two, pair: len(two) == 2 and (two[0] == pair[0] or two[1] == pair[1]),
+        )
+    ),
+    lambda tokens, pair: _merger(
+        lambda two, pair: len(two) == 2 and two[0] == pair[0], lambda two: ["".join(pair)]
+    )(tokens, pair),
+    lambda tokens, pair: _merger(
+        lambda two, pair: len(two) == 2 and (two[0] == pair[0] or two[1] == pair[1]),
+        lambda two: ["".join(pair)],
+    )(tokens, pair),
+)
+MERGE_PAIR.mistake(
+    "compares-joined-text",
+    "You merge any two tokens that spell the same text as the pair, even when they are split in "
+    "another place. Compare the tokens one by one.",
+    _merger(lambda two, pair: "".join(two) == "".join(pair)),
+    _merger(lambda two, pair: len(two) == 2 and "".join(two) == "".join(pair)),
+)
+MERGE_PAIR.mistake(
+    "merges-from-the-right",
+    "Where pairs overlap, you merge the right-hand one. The rule is to work from left to right.",
+    lambda tokens, pair: _merger(glue=lambda two: [two[1] + two[0]])(tokens[::-1], pair[::-1])[
+        ::-1
+    ],
+)
+MERGE_PAIR.mistake(
+    "glued-wrongly",
+    "You find the pair, but the new token is not its two parts in order with nothing between "
+    "them. Look at what you append.",
+    _merger(glue=lambda two: [two[1] + two[0]]),
+    _merger(glue=lambda two: [" ".join(two)]),
+    _merger(glue=lambda two: two[:1]),
+    _merger(glue=lambda two: []),
+)
+MERGE_PAIR.mistake(
+    "skips-too-far",
+    "You move on too far, so some tokens are never looked at. A merge uses up two tokens, and "
+    "anything else uses up one.",
+    _merger(otherwise=2),
+    _merger(after_merge=3),
+)
+
+
 # embed
 
 
@@ -132,4 +392,56 @@ EMBED = Exercise(
     cases=_embed_cases,
     axes={"ids": "...", "table": "V, D", "return": "..., D"},
     builtins=("embedding",),
+)
+
+EMBED.mistake(
+    "embed-takes-columns",
+    "You take columns of the table. Each token owns a row: the table is (V, D), with tokens along "
+    "its first axis.",
+    lambda ids, table: table[:, ids],
+    lambda ids, table: table.T[ids],
+)
+EMBED.mistake(
+    "embed-off-by-one",
+    "Each token gets its neighbour's row. Ids count from 0, as rows do, so they need no adjusting.",
+    lambda ids, table: table[ids - 1],
+    lambda ids, table: table[ids + 1],
+)
+EMBED.mistake(
+    "embed-multiplies-ids",
+    "You multiply the table by the ids. An id is only a name, and token 6 is not twice token 3. "
+    "Use it to choose a row.",
+    lambda ids, table: ids.float() @ table,
+    lambda ids, table: ids @ table,
+)
+EMBED.mistake(
+    "embed-by-position",
+    "You take rows 0, 1, 2, ... in turn, whatever the ids are. A vector should depend on which "
+    "token it is, and not on where it stands.",
+    lambda ids, table: table[: len(ids)],
+    lambda ids, table: table[torch.arange(len(ids))],
+    lambda ids, table: table[: ids.shape[-1]],
+)
+EMBED.mistake(
+    "embed-pools-tokens",
+    "You combine the tokens' vectors into one. Each token should keep its own.",
+    *(
+        lambda ids, table, pool=pool, axis=axis: pool(table[ids], axis)
+        for pool in (torch.sum, torch.mean)
+        for axis in (0, -2)
+    ),
+)
+EMBED.mistake(
+    "embed-scaled",
+    "Your vectors are the table's rows times the square root of D, as in the first transformer "
+    "paper. Here a row is used as it is.",
+    lambda ids, table: table[ids] * math.sqrt(table.shape[1]),
+    convention=True,
+)
+EMBED.mistake(
+    "embed-stops-at-one-hot",
+    "You return one-hot vectors, of length V. They say which row to take; the row itself, of "
+    "length D, is wanted.",
+    lambda ids, table: torch.eye(len(table))[ids],
+    lambda ids, table: torch.eye(len(table)).long()[ids],
 )

@@ -1,11 +1,16 @@
 """The checks for lesson 02, The bigram MLP."""
 
-from torch import tensor
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, tensor
 
 from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
+from course_lib.checking.exercise import Function
 from course_lib.checking.properties import holds, separate_rows, separate_sequences
-from course_lib.exercises.sampling import examine_sampling, sampling_cases
+from course_lib.exercises.sampling import Sampler, examine_sampling, sampling_cases
 from course_lib.exercises.training import examine_training, training_cases
 
 # shift_targets
@@ -35,6 +40,70 @@ SHIFT_TARGETS = Exercise(
     cases=_shift_targets_cases,
     axes={"ids": "..., T + 1"},
 )
+
+SHIFT_TARGETS.mistake(
+    "inputs-and-targets-swapped",
+    "Your targets are the tokens before the inputs, so the model would learn to predict the past. "
+    "The order is (inputs, targets).",
+    lambda ids: (ids[..., 1:], ids[..., :-1]),
+)
+SHIFT_TARGETS.mistake(
+    "targets-not-shifted",
+    "Your targets are the same tokens as your inputs, so the model would only learn to copy. Each "
+    "target should be the token one place later.",
+    lambda ids: (ids[..., :-1], ids[..., :-1]),
+    lambda ids: (ids[..., 1:], ids[..., 1:]),
+    lambda ids: (ids, ids),
+)
+SHIFT_TARGETS.mistake(
+    "shifts-first-axis",
+    "You slice the first axis. That is right for one sequence, but in a batch it drops whole "
+    "sequences. The tokens lie along the last axis.",
+    lambda ids: (ids[:-1], ids[1:]),
+)
+SHIFT_TARGETS.mistake(
+    "shifts-axis-1",
+    "You slice axis 1, which holds the tokens only when there are exactly two axes. How do you "
+    "slice the last axis, however many come before it?",
+    lambda ids: (ids[:, :-1], ids[:, 1:]),
+)
+SHIFT_TARGETS.mistake(
+    "lengths-differ",
+    "Your inputs and targets differ in length, so they cannot be paired up. The last token has no "
+    "target, and the first is nobody's target.",
+    lambda ids: (ids, ids[..., 1:]),
+    lambda ids: (ids[..., :-1], ids),
+)
+SHIFT_TARGETS.mistake(
+    "targets-wrap-round",
+    "Your last target is the first token, which never followed it. The last token has no target, "
+    "so it cannot be an input.",
+    lambda ids: (ids, ids.roll(-1, -1)),
+    lambda ids: (ids, ids.roll(-1)),
+)
+SHIFT_TARGETS.mistake(
+    "one-target-only",
+    "You give one target for the whole sequence. Every position is a question, and needs its own "
+    "answer. Is a colon missing or misplaced in a slice?",
+    lambda ids: (ids[..., :-1], ids[..., -1]),
+    lambda ids: (ids[..., :-1], ids[..., -1:]),
+    lambda ids: (ids[..., :-1], ids[..., 1]),
+    lambda ids: (ids[..., :-1], ids[..., :1]),
+)
+SHIFT_TARGETS.mistake(
+    "shifted-by-two",
+    "Your targets are two places ahead. A target is the very next token.",
+    lambda ids: (ids[..., :-2], ids[..., 2:]),
+)
+SHIFT_TARGETS.mistake(
+    "pairs-left-out",
+    "Some neighbouring pairs are missing. T + 1 tokens give T questions: every token but the last "
+    "is one. A slice stops before its end index.",
+    lambda ids: (ids[..., :-2], ids[..., 1:-1]),
+    lambda ids: (ids[..., ::2], ids[..., 1::2]),
+    lambda ids: (ids[..., :-1], ids[..., 1:-1]),
+)
+
 
 # count_table
 
@@ -72,6 +141,85 @@ COUNT_TABLE = Exercise(
     any_dtype=True,
 )
 
+
+def _tally(rows: Tensor, columns: Tensor, size: int) -> Tensor:
+    counts = torch.zeros(size, size)
+    for a, b in zip(rows, columns, strict=False):
+        counts[a, b] += 1
+    return counts
+
+
+COUNT_TABLE.mistake(
+    "counts-transposed",
+    "Your rows and columns are swapped. The row is the token that comes first, and the column is "
+    "the one that follows it.",
+    lambda ids, size: _tally(ids[1:], ids, size),
+)
+COUNT_TABLE.mistake(
+    "repeats-counted-once",
+    "A pair that comes several times is counted only once. That happens if an entry is set to 1, "
+    "and also with `counts[rows, columns] += 1` on whole tensors, which adds just once to a "
+    "repeated place.",
+    lambda ids, size: _tally(ids, ids[1:], size).clamp(max=1),
+)
+COUNT_TABLE.mistake(
+    "pair-left-out",
+    "One pair at an end of the text is not counted. T tokens have T - 1 pairs. Where does your "
+    "loop start and stop?",
+    lambda ids, size: _tally(ids, ids[1:-1], size),
+    lambda ids, size: _tally(ids[1:], ids[2:], size),
+)
+COUNT_TABLE.mistake(
+    "counts-wrap-round",
+    "You count the last token as being followed by the first. In Python, index -1 is the last "
+    "item: does your loop look back from position 0?",
+    lambda ids, size: _tally(ids, ids.roll(-1), size),
+)
+COUNT_TABLE.mistake(
+    "pairs-do-not-overlap",
+    "You count every second pair. Pairs overlap: a token ends one pair and starts the next.",
+    lambda ids, size: _tally(ids[::2], ids[1::2], size),
+)
+COUNT_TABLE.mistake(
+    "counts-both-ways",
+    "You count each pair in both directions. That b follows a says nothing about whether a "
+    "follows b.",
+    lambda ids, size: _tally(ids, ids[1:], size) + _tally(ids[1:], ids, size),
+)
+COUNT_TABLE.mistake(
+    "counts-start-at-one",
+    "Every count is 1 too high, even for pairs that never appear. What does your table hold "
+    "before you start?",
+    lambda ids, size: _tally(ids, ids[1:], size) + 1,
+)
+COUNT_TABLE.mistake(
+    "counts-normalised",
+    "You return shares. Plain counts are wanted here; dividing them comes later.",
+    lambda ids, size: (c := _tally(ids, ids[1:], size)) / c.sum(1, True),
+    lambda ids, size: (c := _tally(ids, ids[1:], size)) / c.sum(1, True).clamp(min=1),
+    lambda ids, size: (c := _tally(ids, ids[1:], size)) / c.sum(),
+)
+COUNT_TABLE.mistake(
+    "token-paired-with-itself",
+    "All your counts are on the diagonal, so each token is paired with itself. The column should "
+    "come from the next position.",
+    lambda ids, size: _tally(ids[:-1], ids, size),
+    lambda ids, size: _tally(ids, ids, size),
+)
+COUNT_TABLE.mistake(
+    "counts-skip-a-token",
+    "You pair each token with the one two places on. A neighbour is the very next token.",
+    lambda ids, size: _tally(ids, ids[2:], size),
+)
+COUNT_TABLE.mistake(
+    "table-sized-from-text",
+    "Your table's size comes from the text. It needs a row and a column for every token of the "
+    "vocabulary, even one that does not appear.",
+    lambda ids, size: _tally(ids, ids[1:], int(ids.max()) + 1),
+    lambda ids, size: _tally(ids, ids[1:], len(ids)),
+)
+
+
 # mlp
 
 
@@ -105,6 +253,74 @@ MLP = Exercise(
     properties=(separate_sequences("x"), separate_rows("x")),
 )
 
+MLP.mistake(
+    "relu-missing",
+    "There is no ReLU in effect between your two products, so together they are only one linear "
+    "map, and widening gains nothing. If you do call it, do you keep its result?",
+    lambda x, w_in, w_out: x @ w_in @ w_out,
+)
+MLP.mistake(
+    "relu-at-the-end",
+    "Your ReLU comes after both products. It belongs between them, where the vector is F wide. At "
+    "the end, it stops the output from ever being negative.",
+    lambda x, w_in, w_out: (x @ w_in @ w_out).relu(),
+)
+MLP.mistake(
+    "relu-twice",
+    "You apply ReLU to the output as well, so it can never be negative. Only the hidden vector "
+    "goes through it.",
+    lambda x, w_in, w_out: ref.mlp(x, w_in, w_out).relu(),
+)
+MLP.mistake(
+    "relu-too-early",
+    "Your ReLU acts before the first product, on the input or on the weights. It should act on "
+    "the product's result. Check your brackets: a method call binds more tightly than `@`.",
+    lambda x, w_in, w_out: x.relu() @ w_in @ w_out,
+    lambda x, w_in, w_out: x @ w_in.relu() @ w_out,
+    lambda x, w_in, w_out: ref.mlp(x.relu(), w_in, w_out),
+)
+MLP.mistake(
+    "other-activation",
+    "Your activation is not ReLU. ReLU keeps a positive number exactly as it is, and makes a "
+    "negative one 0.",
+    *(
+        lambda x, w_in, w_out, f=f: f(x @ w_in) @ w_out
+        for f in (
+            torch.tanh,
+            torch.sigmoid,
+            torch.abs,
+            ref.silu,
+            ref.softmax,
+            torch.nn.functional.gelu,
+            torch.nn.functional.leaky_relu,
+            lambda h: h.clamp(0, 1),
+        )
+    ),
+)
+MLP.mistake(
+    "relu-keeps-negatives",
+    "Your ReLU keeps the negative numbers and drops the positive ones. It should be the other way "
+    "round.",
+    lambda x, w_in, w_out: (x @ w_in).clamp(max=0) @ w_out,
+)
+MLP.mistake(
+    "relu-is-a-step",
+    "Your hidden numbers are all 0 or 1. ReLU lets a positive number through with its size.",
+    lambda x, w_in, w_out: (x @ w_in > 0).float() @ w_out,
+)
+MLP.mistake(
+    "w_out-missing",
+    "You return the hidden vector, which is F wide. It still has to be narrowed to D.",
+    lambda x, w_in, w_out: (x @ w_in).relu(),
+)
+MLP.mistake(
+    "input-added",
+    "You add the input back on to the result. That idea has a lesson of its own; this function is "
+    "only the rewrite.",
+    lambda x, w_in, w_out: x + ref.mlp(x, w_in, w_out),
+)
+
+
 # tied_head
 
 
@@ -133,6 +349,56 @@ TIED_HEAD = Exercise(
     properties=(separate_sequences("x"), separate_rows("x")),
 )
 
+TIED_HEAD.mistake(
+    "table-not-transposed",
+    "You take dot products with the table's columns. Each token's vector is a row, and a matrix "
+    "product uses the columns of its right-hand side. Which way round must the table be?",
+    lambda x, table: x @ table,
+    lambda x, table: x @ table.reshape(table.shape[::-1]),
+)
+TIED_HEAD.mistake(
+    "table-on-the-left",
+    "The table is on the left of your product, so V does not end up as the last axis. Each vector "
+    "in `x` should become a row of V scores.",
+    lambda x, table: table @ x,
+    lambda x, table: table @ x.permute(*reversed(range(x.ndim))),
+    lambda x, table: table @ x.mT,
+)
+TIED_HEAD.mistake(
+    "logits-normalised",
+    "You return probabilities, or their logs. The raw scores are wanted: the loss and the sampler "
+    "each apply softmax themselves, and twice would flatten it.",
+    lambda x, table: ref.softmax(x @ table.T),
+    lambda x, table: (x @ table.T).log_softmax(-1),
+)
+TIED_HEAD.mistake(
+    "logits-scaled",
+    "Your scores are divided by D or its root. A plain dot product is wanted here.",
+    lambda x, table: x @ table.T / math.sqrt(x.shape[-1]),
+    lambda x, table: x @ table.T / x.shape[-1],
+)
+TIED_HEAD.mistake(
+    "logits-are-cosines",
+    "You make the vectors length 1 before comparing them. Their lengths matter: they are how the "
+    "model shows confidence.",
+    lambda x, table: (x / x.norm(dim=-1, keepdim=True)) @ (table.T / table.norm(dim=-1)),
+    lambda x, table: x @ (table.T / table.norm(dim=-1)),
+)
+TIED_HEAD.mistake(
+    "best-token-only",
+    "You return the best token's id. A score for every token is wanted.",
+    lambda x, table: (x @ table.T).argmax(-1),
+)
+TIED_HEAD.mistake(
+    "elementwise-product",
+    "You multiply `x` and the table entry by entry. You need the dot product of each vector with "
+    "every row, and a matrix product gives all of those.",
+    lambda x, table: x * table,
+    lambda x, table: (x * table).sum(-1),
+    lambda x, table: x * table.T,
+)
+
+
 # train_step
 
 TRAIN_STEP = Exercise(
@@ -151,6 +417,111 @@ TRAIN_STEP = Exercise(
     examine=examine_training,
 )
 
+
+def _stepper(
+    order: str, loss_of: Function = ref.cross_entropy, result: Function = Tensor.item
+) -> Function:
+    """A training step that makes these calls, in this order."""
+
+    def step(model: Function, inputs: Tensor, targets: Tensor, optimizer: Any) -> Any:
+        loss = loss_of(model(inputs), targets)
+        for call in order.split():
+            if call == "backward":
+                loss.backward(retain_graph=True)
+            elif call == "measure":
+                loss = loss_of(model(inputs), targets)
+            else:
+                getattr(optimizer, call)()
+        return result(loss)
+
+    return step
+
+
+_RIGHT_ORDER = "zero_grad backward step"
+
+TRAIN_STEP.mistake(
+    "gradients-not-cleared",
+    "Your first step is right, but later ones use the gradients of earlier batches too. "
+    "`backward` adds to whatever gradient is already there, as in micrograd. What clears it, and "
+    "do you call that, with brackets?",
+    _stepper("backward step"),
+)
+TRAIN_STEP.mistake(
+    "weights-do-not-move",
+    "Your loss is right, but the weights never change. That happens if `backward` or `step` is "
+    "not called, or if the gradients are cleared between the two, or if `step` comes first. What "
+    "is the order of your three calls?",
+    _stepper("zero_grad backward"),
+    _stepper("backward zero_grad step"),
+    _stepper("zero_grad step"),
+    _stepper("zero_grad step backward"),
+)
+TRAIN_STEP.mistake(
+    "step-before-backward",
+    "Your weights move one batch late: each step uses the gradient that the previous call left. "
+    "The gradient has to be worked out before the optimizer can use it.",
+    _stepper("step zero_grad backward"),
+    _stepper("step backward"),
+)
+TRAIN_STEP.mistake(
+    "steps-twice",
+    "The weights move twice as often or twice as far as they should. One batch gets one "
+    "`backward` and one `step`.",
+    _stepper("zero_grad backward step step"),
+    _stepper("zero_grad backward backward step"),
+)
+TRAIN_STEP.mistake(
+    "loss-after-step",
+    "Your weights are right, but you return the loss measured again after the nudge. That "
+    "flatters the model, which has just seen these answers. Return the loss that the gradient "
+    "came from.",
+    _stepper(f"{_RIGHT_ORDER} measure"),
+)
+TRAIN_STEP.mistake(
+    "loss-is-a-tensor",
+    "Your step is right, but you return the loss as a tensor, which can keep its whole graph in "
+    "memory. A plain Python float is wanted.",
+    _stepper(_RIGHT_ORDER, result=lambda loss: loss),
+)
+TRAIN_STEP.mistake(
+    "loss-softmax-twice",
+    "You give probabilities to `cross_entropy`, which wants raw logits and applies softmax "
+    "itself. Twice flattens them, so the loss can never get near 0.",
+    _stepper(_RIGHT_ORDER, lambda z, t: ref.cross_entropy(ref.softmax(z), t)),
+)
+TRAIN_STEP.mistake(
+    "loss-summed",
+    "Your loss is the total over the batch, so a larger batch takes a larger step. The mean is "
+    "wanted.",
+    _stepper(_RIGHT_ORDER, lambda z, t: ref.cross_entropy(z, t) * t.numel()),
+)
+TRAIN_STEP.mistake(
+    "climbs-the-loss",
+    "Your step makes the loss larger. The optimizer already moves against the gradient, so the "
+    "loss needs no minus sign.",
+    _stepper(_RIGHT_ORDER, lambda z, t: -ref.cross_entropy(z, t)),
+    _stepper(_RIGHT_ORDER, lambda z, t: -ref.cross_entropy(z, t), lambda loss: -loss.item()),
+)
+TRAIN_STEP.mistake(
+    "last-position-only",
+    "You learn from the last position alone. Every position has a target, and all of them count.",
+    _stepper(_RIGHT_ORDER, lambda z, t: ref.cross_entropy(z[:, -1], t[:, -1])),
+)
+TRAIN_STEP.mistake(
+    "shifted-again",
+    "You shift the targets by one more place. They arrive already lined up with the inputs.",
+    _stepper(_RIGHT_ORDER, lambda z, t: ref.cross_entropy(z[:, :-1], t[:, 1:])),
+)
+TRAIN_STEP.mistake(
+    "inputs-and-targets-mixed-up",
+    "`inputs` and `targets` are mixed up. The model should read the inputs, and its logits should "
+    "be scored against the targets.",
+    lambda model, x, y, optimizer: ref.train_step(model, x, x, optimizer),
+    lambda model, x, y, optimizer: ref.train_step(model, y, y, optimizer),
+    lambda model, x, y, optimizer: ref.train_step(model, y, x, optimizer),
+)
+
+
 # sample_next
 
 SAMPLE_NEXT = Exercise(
@@ -166,4 +537,65 @@ SAMPLE_NEXT = Exercise(
     cases=sampling_cases,
     axes={"logits": "T, V"},
     examine=examine_sampling,
+)
+
+SAMPLE_NEXT.mistake(
+    "always-most-likely",
+    "You always take the most likely token, so the same start always gives the same text, and it "
+    "soon goes round in circles. Draw at random, with the probabilities as the chances.",
+    Sampler(lambda z, heat: (z[-1] == z[-1].max()).float()),
+)
+SAMPLE_NEXT.mistake(
+    "temperature-ignored",
+    "Your draws follow the plain softmax, whatever the temperature. It has to act on the logits, "
+    "before softmax: dividing the probabilities afterwards changes no token's share.",
+    Sampler(lambda z, heat: ref.softmax(z[-1])),
+)
+SAMPLE_NEXT.mistake(
+    "temperature-multiplied",
+    "Your temperature works backwards: a low one makes your draws more even, and a high one "
+    "sharper. Do you multiply by it, or divide?",
+    Sampler(lambda z, heat: ref.softmax(z[-1] * heat)),
+)
+SAMPLE_NEXT.mistake(
+    "temperature-twice",
+    "The temperature acts on your draws twice over. Divide the logits by it once.",
+    Sampler(lambda z, heat: ref.softmax(z[-1] / heat**2)),
+)
+SAMPLE_NEXT.mistake(
+    "first-position-used",
+    "Your draws follow the first row of `logits`, which predicts the second token of the text. "
+    "Which row predicts what comes after the end?",
+    Sampler(lambda z, heat: ref.softmax(z[0] / heat)),
+)
+SAMPLE_NEXT.mistake(
+    "positions-pooled",
+    "Your draws follow a blend of all the rows. Earlier rows predict tokens that are already "
+    "written. Only one row is about the next.",
+    Sampler(lambda z, heat: ref.softmax(z.mean(0) / heat)),
+    Sampler(lambda z, heat: ref.softmax(z.sum(0) / heat)),
+    Sampler(lambda z, heat: ref.softmax(z / heat).mean(0)),
+)
+SAMPLE_NEXT.mistake(
+    "softmax-twice",
+    "Your draws follow a softmax of a softmax, so they are too even. If your sampler takes "
+    "logits, it applies softmax itself.",
+    Sampler(lambda z, heat: ref.softmax(ref.softmax(z[-1] / heat))),
+    Sampler(lambda z, heat: ref.softmax(ref.softmax(z[-1]) / heat)),
+)
+SAMPLE_NEXT.mistake(
+    "uniform-draws",
+    "Every token comes up about equally often, whatever its score. Are the probabilities handed "
+    "to the function that draws?",
+    Sampler(lambda z, heat: torch.ones_like(z[-1])),
+)
+SAMPLE_NEXT.mistake(
+    "softmax-over-positions",
+    "Your softmax runs down the positions. It should run along the tokens, in the last axis.",
+    Sampler(lambda z, heat: (z / heat).softmax(0)[-1]),
+)
+SAMPLE_NEXT.mistake(
+    "least-likely-favoured",
+    "Your draws favour the tokens with the lowest scores. Is there a minus sign on the logits?",
+    Sampler(lambda z, heat: ref.softmax(-z[-1] / heat)),
 )

@@ -8,10 +8,12 @@ from torch import Tensor, tensor
 
 from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
+from course_lib.checking.exercise import Function
 from course_lib.checking.properties import holds, separate_sequences
 from course_lib.checking.testers import examine_tester
+from course_lib.exercises.composition import inherit
 from course_lib.exercises.leaks import leak_cases
-from course_lib.exercises.lesson_00_tensors import ROWS_ARE_SHARES
+from course_lib.exercises.lesson_00_tensors import ROWS_ARE_SHARES, SOFTMAX
 
 # causal_mask
 
@@ -29,6 +31,65 @@ CAUSAL_MASK = Exercise(
     cases=lambda draw: [case(n) for n in (3, 1, 2, 5, 8, 70)],
     axes={"return": "n, n"},
 )
+
+
+def _all_true(n: int) -> Tensor:
+    return torch.ones(n, n, dtype=torch.bool)
+
+
+CAUSAL_MASK.mistake(
+    "mask-inverted",
+    "Your mask is True exactly where looking is forbidden. Some libraries use it that way round; "
+    "in this course True means that a position may look.",
+    lambda n: _all_true(n).triu(1),
+)
+CAUSAL_MASK.mistake(
+    "mask-looks-forward",
+    "Your mask lets each position look at itself and the future, and hides the past. The row is "
+    "the one who looks, and the column is the one looked at. Which triangle is that?",
+    lambda n: _all_true(n).triu(),
+)
+CAUSAL_MASK.mistake(
+    "mask-hides-self",
+    "Your mask stops a position from looking at itself. Then the first position has nothing to "
+    "look at, and softmax has nothing to share out. What should the diagonal be?",
+    lambda n: _all_true(n).tril(-1),
+)
+CAUSAL_MASK.mistake(
+    "mask-one-ahead",
+    "Your mask lets each position look one step ahead, which is exactly the token that it has to "
+    "predict. Where should the triangle end?",
+    lambda n: _all_true(n).tril(1),
+)
+CAUSAL_MASK.mistake(
+    "mask-blocks-nothing",
+    "Every position may look at every other, so the model could read the answer instead of "
+    "predicting it. Where is the future blocked?",
+    _all_true,
+)
+CAUSAL_MASK.mistake(
+    "mask-only-self",
+    "Each position may look only at itself, so it learns nothing from the tokens before it. The "
+    "whole of the past should be open.",
+    lambda n: torch.eye(n, dtype=torch.bool),
+)
+CAUSAL_MASK.mistake(
+    "mask-not-boolean",
+    "Your pattern is right, but it is made of numbers. A mask should hold True and False, so that "
+    "`~` can flip it and `masked_fill` can read it. What is its dtype?",
+    *(
+        lambda n, dtype=dtype: ref.causal_mask(n).to(dtype)
+        for dtype in (torch.float32, torch.int64, torch.int32, torch.uint8)
+    ),
+)
+CAUSAL_MASK.mistake(
+    "mask-is-additive",
+    "Your mask holds 0 and -inf, ready to be added to the scores. Here a mask holds booleans, and "
+    "attention puts in the -inf itself.",
+    lambda n: ref.causal_mask(n).float().log(),
+    convention=True,
+)
+
 
 # attention_weights
 
@@ -96,6 +157,230 @@ ATTENTION_WEIGHTS = Exercise(
     builtins=("scaled_dot_product_attention",),
 )
 
+
+def _scores(q: Tensor, k: Tensor) -> Tensor:
+    return q @ k.mT / math.sqrt(q.shape[-1])
+
+
+def _scored(score: Function) -> Function:
+    """Right but for how the scores are made."""
+    return lambda q, k, mask: score(q, k).masked_fill(~mask, -math.inf).softmax(-1)
+
+
+def _divided(divisor: Function) -> Function:
+    return _scored(lambda q, k: q @ k.mT / divisor(q, k))
+
+
+def _shared(share: Function) -> Function:
+    """Right but for what becomes of the scores and the mask."""
+    return lambda q, k, mask: share(_scores(q, k), mask)
+
+
+def _filled(share: Function, blocked: Function = torch.logical_not) -> list[Function]:
+    """Both right fills, which part company once a slip leaves a row or column wholly blocked."""
+    return [
+        _shared(lambda s, mask, fill=fill: share(s.masked_fill(blocked(mask), fill)))
+        for fill in (-math.inf, -1e9)
+    ]
+
+
+def _blocked_as(fill: float) -> Function:
+    return _shared(lambda s, mask: s.masked_fill(~mask, fill).softmax(-1))
+
+
+ATTENTION_WEIGHTS.mistake(
+    "scale-missing",
+    "Your scores are not scaled. A dot product of Dk terms grows like the square root of Dk, and "
+    "large scores make softmax give nearly everything to one key. What should they be divided by?",
+    _divided(lambda q, k: 1),
+)
+ATTENTION_WEIGHTS.mistake(
+    "scale-without-root",
+    "You divide the scores by Dk, which flattens the weights too much. A sum of Dk random terms "
+    "grows only like the square root of Dk. If you wrote a power, check its brackets.",
+    _divided(lambda q, k: q.shape[-1]),
+    _divided(lambda q, k: q.shape[-1] / 2),
+    _divided(lambda q, k: q.shape[-1] ** 2),
+)
+ATTENTION_WEIGHTS.mistake(
+    "scale-multiplied",
+    "You multiply the scores by the scale where you should divide, so wide vectors give even "
+    "larger scores. The scale is there to bring them back down.",
+    _divided(lambda q, k: q.shape[-1] ** -0.5),
+    _divided(lambda q, k: 1 / q.shape[-1]),
+)
+ATTENTION_WEIGHTS.mistake(
+    "scale-from-wrong-axis",
+    "Your scale comes from the number of tokens or of sequences. It should come from Dk, the "
+    "number of terms in each dot product. Which axis of `q` is that?",
+    _divided(lambda q, k: k.shape[-2] ** 0.5),
+    _divided(lambda q, k: q.shape[-2] ** 0.5),
+    _divided(lambda q, k: q.shape[0] ** 0.5),
+    _divided(lambda q, k: k.shape[0] ** 0.5),
+    _divided(lambda q, k: q.shape[1] ** 0.5),
+    _divided(lambda q, k: k.shape[1] ** 0.5),
+)
+ATTENTION_WEIGHTS.mistake(
+    "scale-hard-coded",
+    "You divide the scores by the same number whatever Dk is. Read the width from the shape of "
+    "`q`.",
+    *(_divided(lambda q, k, n=n: math.sqrt(n)) for n in (2, 3, 4, 8, 16, 32, 64)),
+)
+ATTENTION_WEIGHTS.mistake(
+    "scale-after-softmax",
+    "You scale after the softmax, so a row of weights no longer adds up to 1, and softmax still "
+    "sees the large scores. The scale belongs on the scores.",
+    lambda q, k, mask: _divided(lambda q, k: 1)(q, k, mask) / math.sqrt(q.shape[-1]),
+)
+ATTENTION_WEIGHTS.mistake(
+    "softmax-over-queries",
+    "Your weights add up to 1 down each column. They should add up to 1 along each row: one query "
+    "shares its attention out among the keys. Which axis is your softmax on?",
+    *_filled(lambda s: s.softmax(-2)),
+)
+ATTENTION_WEIGHTS.mistake(
+    "softmax-fixed-axis",
+    "Your softmax runs along axis 0 or axis 1. It should run along the keys, which are the last "
+    "axis however many come before it.",
+    *_filled(lambda s: s.softmax(1)),
+    *_filled(lambda s: s.softmax(0)),
+)
+ATTENTION_WEIGHTS.mistake(
+    "softmax-missing",
+    "You use the scores themselves as weights. Scores can be negative and of any size; weights "
+    "must be shares that add up to 1. Which step is missing?",
+    *_filled(lambda s: s),
+    _shared(lambda s, mask: s * mask),
+)
+ATTENTION_WEIGHTS.mistake(
+    "mask-ignored",
+    "Blocked keys get their full weight, as if there were no mask, so a position could read its "
+    "own answer. If you call `masked_fill`, do you keep what it returns? It does not change the "
+    "scores in place.",
+    _shared(lambda s, mask: s.softmax(-1)),
+)
+ATTENTION_WEIGHTS.mistake(
+    "mask-inverted",
+    "You block the keys that are allowed, and allow those that are blocked. In the mask, True "
+    "means that a query may look, and `masked_fill` fills where it is given True.",
+    *_filled(ref.softmax, lambda mask: mask),
+)
+ATTENTION_WEIGHTS.mistake(
+    "blocked-scores-zero",
+    "You set blocked scores to 0, or near it. But exp(0) is 1, so those keys still get weight. "
+    "What score would softmax turn into a weight of 0?",
+    _blocked_as(0.0),
+)
+ATTENTION_WEIGHTS.mistake(
+    "blocked-scores-not-low-enough",
+    "Your blocked scores are low, but real scores can be just as low, and then blocked keys get "
+    "weight. What is lower than any score?",
+    *(_blocked_as(-fill) for fill in (1.0, 5.0, 9.0, 10.0, 20.0, 30.0, 50.0)),
+)
+ATTENTION_WEIGHTS.mistake(
+    "blocked-scores-high",
+    "Your blocked scores are hugely positive, so the blocked keys take all the weight, or it "
+    "becomes NaN. Check the sign of your fill.",
+    _blocked_as(1e9),
+    _blocked_as(math.inf),
+)
+ATTENTION_WEIGHTS.mistake(
+    "mask-after-softmax",
+    "You apply the mask after the softmax. By then the blocked keys have taken their share, so "
+    "what is left of a row does not add up to 1. Block them while they are still scores.",
+    *(
+        _shared(lambda s, mask, fill=fill: s.softmax(-1).masked_fill(~mask, fill))
+        for fill in (0.0, -math.inf, -1e9)
+    ),
+)
+ATTENTION_WEIGHTS.mistake(
+    "mask-added",
+    "You add the mask's ones and zeros to the scores. That only nudges the allowed keys ahead by "
+    "1, and blocked keys still get weight. They should get none.",
+    _shared(lambda s, mask: (s + mask).softmax(-1)),
+)
+ATTENTION_WEIGHTS.mistake(
+    "mask-times-infinity",
+    "You multiply the mask by infinity, and 0 * inf is NaN, which spreads through the softmax. "
+    "Put the -inf in place with `masked_fill` or `torch.where`.",
+    _shared(lambda s, mask: (s + ~mask * -math.inf).softmax(-1)),
+)
+ATTENTION_WEIGHTS.mistake(
+    "mask-transposed",
+    "Your mask is transposed, so a causal one shows the future and hides the past. Its rows are "
+    "the queries, and its columns are the keys.",
+    *_filled(ref.softmax, lambda mask: ~mask.mT),
+)
+ATTENTION_WEIGHTS.mistake(
+    "own-causal-mask",
+    "You build a causal mask of your own, and do not use the one that you are given. The caller "
+    "decides who may look at whom.",
+    _shared(
+        lambda s, mask: s.masked_fill(~torch.ones_like(s).tril().bool(), -math.inf).softmax(-1)
+    ),
+    lambda q, k, mask: ref.attention_weights(q, k, ref.causal_mask(q.shape[-2])),
+    lambda q, k, mask: ref.attention_weights(q, k, ref.causal_mask(k.shape[-2])),
+)
+ATTENTION_WEIGHTS.mistake(
+    "queries-and-keys-swapped",
+    "Your scores have a row for each key and a column for each query. It should be a row for each "
+    "query. Which of the two is on the left of the product?",
+    _scored(lambda q, k: _scores(k, q)),
+)
+ATTENTION_WEIGHTS.mistake(
+    "keys-not-transposed",
+    "You multiply by `k` as it stands. A score is the dot product of a query with a key, so the "
+    "two Dk axes have to meet in the product. Which axes of `k` must change places?",
+    _scored(lambda q, k: q @ k / math.sqrt(q.shape[-1])),
+)
+ATTENTION_WEIGHTS.mistake(
+    "keys-reshaped",
+    "You reshape `k` where it should be transposed. A reshape keeps the numbers in their order, "
+    "so each key's numbers end up scattered among the others.",
+    _scored(lambda q, k: q @ k.reshape(k.mT.shape) / math.sqrt(q.shape[-1])),
+)
+ATTENTION_WEIGHTS.mistake(
+    "transposes-wrong-axes",
+    "Your transpose of `k` is right only for one number of axes. `.T` reverses all of them, and "
+    "fixed axis numbers count from the front. Only the last two should change places.",
+    *(
+        _scored(lambda q, k, turn=turn: q @ turn(k) / math.sqrt(q.shape[-1]))
+        for turn in (
+            lambda k: k.permute(*reversed(range(k.ndim))),
+            lambda k: k.transpose(0, 1),
+            lambda k: k.transpose(1, 2),
+            lambda k: k.t(),
+        )
+    ),
+)
+ATTENTION_WEIGHTS.mistake(
+    "queries-transposed",
+    "You transpose `q` in place of `k`, which compares features with features. A score should "
+    "compare one token's query with another token's key.",
+    _scored(lambda q, k: q.mT @ k / math.sqrt(q.shape[-1])),
+)
+ATTENTION_WEIGHTS.mistake(
+    "scores-elementwise",
+    "You multiply `q` and `k` entry by entry. Every query needs a dot product with every key, "
+    "which is what a matrix product gives.",
+    _scored(lambda q, k: q * k / math.sqrt(q.shape[-1])),
+    _scored(lambda q, k: q * k.mT / math.sqrt(q.shape[-1])),
+)
+ATTENTION_WEIGHTS.mistake(
+    "scores-from-one-side",
+    "You score the queries against themselves, or the keys against themselves. A score should set "
+    "a query against a key.",
+    _scored(lambda q, k: _scores(q, q)),
+    _scored(lambda q, k: _scores(k, k)),
+)
+inherit(
+    ATTENTION_WEIGHTS,
+    SOFTMAX,
+    only="softmax-over-everything softmax-no-keepdim softmax-not-normalised softmax-twice "
+    "softmax-divides-by-mean softmax-gives-logs softmax-is-sigmoid softmax-max-wrong-axis",
+)
+
+
 # attention
 
 
@@ -129,6 +414,84 @@ ATTENTION = Exercise(
     ),
     builtins=("scaled_dot_product_attention",),
 )
+
+
+def _mixed(mix: Function) -> Function:
+    """Right but for what is done with the weights and the values."""
+    return lambda q, k, v, mask: mix(ref.attention_weights(q, k, mask), v)
+
+
+ATTENTION.mistake(
+    "values-not-mixed",
+    "You return the weights. They say how much of each value to take; the mix of values itself is "
+    "wanted.",
+    _mixed(lambda weights, v: weights),
+)
+ATTENTION.mistake(
+    "mixes-keys-or-queries",
+    "You mix the keys or the queries. Those only decide the weights. What a token passes on is "
+    "its value.",
+    lambda q, k, v, mask: ref.attention(q, k, k, mask),
+    lambda q, k, v, mask: ref.attention(q, k, q, mask),
+)
+ATTENTION.mistake(
+    "weights-transposed",
+    "You use the weights transposed, so each token takes in the tokens that look at it. A query's "
+    "own row should weigh the values.",
+    _mixed(lambda weights, v: weights.mT @ v),
+)
+ATTENTION.mistake(
+    "mix-elementwise",
+    "You multiply the weights and the values entry by entry. Each query needs a sum over all the "
+    "values, which is what a matrix product gives.",
+    _mixed(lambda weights, v: weights * v),
+)
+ATTENTION.mistake(
+    "mix-wrong-way-round",
+    "In your last product, the axes that meet are not the two Tk axes. The weights are (..., Tq, "
+    "Tk) and the values (..., Tk, Dv). Which goes on the left, and does either need a transpose?",
+    _mixed(lambda weights, v: v @ weights),
+    _mixed(lambda weights, v: weights @ v.mT),
+)
+ATTENTION.mistake(
+    "mix-averaged",
+    "You divide the mix by the number of keys. The weights add up to 1 already, so their weighted "
+    "sum is an average as it stands.",
+    _mixed(lambda weights, v: weights @ v / v.shape[-2]),
+)
+ATTENTION.mistake(
+    "best-key-only",
+    "Each query takes the value of its best key alone. It should take some of each, in proportion "
+    "to the weights; a hard choice would give training no gradient to follow.",
+    _mixed(lambda weights, v: (weights == weights.amax(-1, True)).float() @ v),
+)
+ATTENTION.mistake(
+    "softmax-after-mixing",
+    "You apply softmax to the mixed values. It belongs on the scores, once, before they weigh the "
+    "values.",
+    _mixed(lambda weights, v: (weights @ v).softmax(-1)),
+    lambda q, k, v, mask: (_scores(q, k).masked_fill(~mask, -math.inf) @ v).softmax(-1),
+)
+ATTENTION.mistake(
+    "input-added",
+    "You add the queries or the values on to the mix. Attention returns the mix alone.",
+    lambda q, k, v, mask: q + ref.attention(q, k, v, mask),
+    _mixed(lambda weights, v: v + weights @ v),
+)
+ATTENTION.mistake(
+    "scale-from-values",
+    "Your scale comes from Dv, the width of the values. It should come from Dk, the number of "
+    "terms in each score.",
+    lambda q, k, v, mask: ref.attention(q * math.sqrt(q.shape[-1] / v.shape[-1]), k, v, mask),
+)
+ATTENTION.mistake(
+    "scaled-again",
+    "You scale the mix of values. The scale belongs on the scores alone, and `attention_weights` "
+    "has seen to that.",
+    lambda q, k, v, mask: ref.attention(q, k, v, mask) / math.sqrt(q.shape[-1]),
+)
+inherit(ATTENTION, ATTENTION_WEIGHTS)
+
 
 # sees_future
 

@@ -1,13 +1,18 @@
 """The checks for lesson 04, Heads."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
+from course_lib.checking.exercise import Function
 from course_lib.checking.properties import causal, holds, separate_sequences
+from course_lib.exercises.composition import inherit, using
+from course_lib.exercises.lesson_03_attention import ATTENTION, CAUSAL_MASK
 
 
 def _numbered(*shape: int) -> Tensor:
@@ -49,6 +54,62 @@ SPLIT_HEADS = Exercise(
     properties=(_ONLY_MOVES_NUMBERS, separate_sequences("x")),
 )
 
+SPLIT_HEADS.mistake(
+    "split-by-one-reshape",
+    "The shape is right, but the numbers are in the wrong places: each head holds pieces of the "
+    "wrong tokens. A reshape keeps the numbers in their order, so it can cut an axis in two, but "
+    "it cannot move H in front of T.",
+    lambda x, h: x.reshape(len(x), h, x.shape[1], -1),
+)
+SPLIT_HEADS.mistake(
+    "heads-not-moved-forward",
+    "You cut the vectors correctly, but the result is (B, T, H, Dh). Attention works on the last "
+    "two axes, so those must be T and Dh. What is left to do?",
+    lambda x, h: x.unflatten(-1, (h, -1)),
+)
+SPLIT_HEADS.mistake(
+    "heads-interleaved",
+    "Your heads take turns, a number each, as when dealing cards. Head 0 should get the first Dh "
+    "numbers in one piece. In your reshape, which comes first, H or Dh?",
+    lambda x, h: x.unflatten(-1, (-1, h)).permute(0, 3, 1, 2),
+)
+SPLIT_HEADS.mistake(
+    "head-count-and-width-swapped",
+    "You make Dh heads of width H. `n_heads` is how many pieces there are, and not the size of "
+    "each.",
+    lambda x, h: x.unflatten(-1, (-1, h)).transpose(1, 2),
+)
+SPLIT_HEADS.mistake(
+    "split-swaps-wrong-axes",
+    "You cut the vectors correctly, and then put the axes in the wrong order. After the cut they "
+    "are (B, T, H, Dh). Which two have to change places?",
+    *(
+        lambda x, h, order=order: x.unflatten(-1, (h, -1)).permute(order)
+        for order in (
+            (0, 1, 3, 2),
+            (1, 0, 2, 3),
+            (2, 0, 1, 3),
+            (0, 2, 3, 1),
+            (0, 3, 2, 1),
+            (2, 1, 0, 3),
+        )
+    ),
+)
+SPLIT_HEADS.mistake(
+    "split-swaps-before-cutting",
+    "Your reshape and your transpose do not fit together, so tokens are mixed up with heads. Cut "
+    "the last axis first, leaving B and T as they are, and move an axis only after that.",
+    lambda x, h: x.mT.reshape(len(x), h, x.shape[1], -1),
+    lambda x, h: x.reshape(len(x), h, x.shape[1], -1).transpose(1, 2),
+)
+SPLIT_HEADS.mistake(
+    "heads-all-alike",
+    "All your heads hold the same numbers. Each should get its own piece of the vector.",
+    lambda x, h: torch.stack([x[..., : x.shape[-1] // h]] * h, 1),
+    lambda x, h: torch.stack([x] * h, 1),
+)
+
+
 # merge_heads
 
 
@@ -76,6 +137,64 @@ MERGE_HEADS = Exercise(
     properties=(_ONLY_MOVES_NUMBERS, separate_sequences("x")),
 )
 
+MERGE_HEADS.mistake(
+    "merge-by-one-reshape",
+    "The shape is right, but each row holds pieces of several tokens, and some of those are from "
+    "the future. A reshape can only join axes that are next to each other, and T stands between H "
+    "and Dh.",
+    lambda x: x.reshape(len(x), x.shape[2], -1),
+)
+MERGE_HEADS.mistake(
+    "merge-interleaved",
+    "Your heads' numbers alternate. Head 0's Dh numbers should come first, in one piece, then "
+    "head 1's. In which order are H and Dh just before you join them?",
+    lambda x: x.permute(0, 2, 3, 1).flatten(2),
+)
+MERGE_HEADS.mistake(
+    "merge-swaps-wrong-axes",
+    "The axes are in the wrong order when you join them, so tokens are mixed up. Just before the "
+    "reshape they should be (B, T, H, Dh).",
+    *(
+        lambda x, order=order: x.permute(order).reshape(len(x), x.shape[2], -1)
+        for order in (
+            (0, 1, 3, 2),
+            (1, 0, 2, 3),
+            (0, 3, 2, 1),
+            (0, 3, 1, 2),
+            (2, 0, 1, 3),
+            (2, 1, 0, 3),
+        )
+    ),
+)
+MERGE_HEADS.mistake(
+    "heads-pooled",
+    "You add or average the heads, which loses what each one found. They should lie side by side, "
+    "in a vector H times as long.",
+    lambda x: x.sum(1),
+    lambda x: x.mean(1),
+)
+MERGE_HEADS.mistake(
+    "heads-not-joined",
+    "You move the axes correctly, but H and Dh are still separate. They should become one axis, "
+    "of size D.",
+    lambda x: x.transpose(1, 2),
+)
+MERGE_HEADS.mistake(
+    "merge-joins-wrong-axes",
+    "You join the wrong pair of axes. H and Dh should become D, and T should stay as it is. Does "
+    "each of your names for the sizes match its axis in (B, H, T, Dh)?",
+    lambda x: x.flatten(2),
+    lambda x: x.flatten(1, 2),
+    lambda x: x.transpose(1, 2).flatten(1, 2),
+    lambda x: x.transpose(1, 2).reshape(*x.shape[:2], -1),
+)
+MERGE_HEADS.mistake(
+    "heads-reversed",
+    "Your heads are laid out last first. Head 0 should come first, to undo `split_heads`.",
+    lambda x: ref.merge_heads(x.flip(1)),
+)
+
+
 # multi_head_attention
 
 
@@ -84,13 +203,31 @@ def attention_inputs(draw: Draw, batch: int, tokens: int, width: int) -> list[Te
     return [draw.normal(batch, tokens, width), *(draw.weight(width, width) for _ in range(4))]
 
 
+def lower_the_scores(w_q: Tensor, w_k: Tensor, feature_0: float) -> None:
+    """Bring every score of one head of width 4 near -60, where each token has this feature 0.
+
+    Then a blocked score that is merely very low stands out.
+    """
+    w_q[:, 2], w_k[:, 2] = 0.0, 0.0  # in the pair that RoPE turns most slowly
+    w_q[0, 2], w_k[0, 2] = 12 / feature_0, -10 / feature_0
+
+
+def low_score_case(draw: Draw, *rest: float) -> Case:
+    x, w_q, w_k, w_v, w_o = attention_inputs(draw, 1, 3, 4)
+    x[..., 0] = 1.0
+    lower_the_scores(w_q, w_k, 1.0)
+    return case(x, w_q, w_k, w_v, w_o, 1, *rest, about="scores far below 0", gradient=False)
+
+
 def _multi_head_attention_cases(draw: Draw) -> list[Case]:
     return [
         case(*attention_inputs(draw, 1, 3, 4), 2),
         case(*attention_inputs(draw, 2, 5, 12), 3),
         case(*attention_inputs(draw, 3, 4, 8), 4),
+        case(*attention_inputs(draw, 1, 3, 6), 2),  # T = Dh, so that a missing transpose runs
         case(*attention_inputs(draw, 2, 3, 5), 1, about="a single head"),
         case(*attention_inputs(draw, 2, 1, 6), 2, about="a single token"),
+        low_score_case(draw),
     ]
 
 
@@ -111,3 +248,151 @@ MULTI_HEAD_ATTENTION = Exercise(
     properties=(separate_sequences("x"), causal("x")),
     builtins=("multi_head_attention_forward", "native_multi_head_attention"),
 )
+
+
+def _scaled_by(attend: Function, factor: Callable[[int], float]) -> Function:
+    """Multiply the scores by factor(H)."""
+    return using(attend, attention=lambda q, *rest: ref.attention(q * factor(q.shape[1]), *rest))
+
+
+def _without(attend: Function, *places: int) -> Function:
+    """Skip the projections at these places among the arguments."""
+
+    def wrong(*args: Any) -> Tensor:
+        return attend(*(torch.eye(len(a)) if i in places else a for i, a in enumerate(args)))
+
+    return wrong
+
+
+def _finite_fill(q: Tensor, k: Tensor, mask: Tensor) -> Tensor:
+    return (q @ k.mT / math.sqrt(q.shape[-1])).masked_fill(~mask, -1e9).softmax(-1)
+
+
+def add_head_mistakes(exercise: Exercise) -> None:
+    """Catalogue the slips of any exercise that begins (x, w_q, w_k, w_v, w_o, n_heads)."""
+    attend = exercise.oracle
+    exercise.mistake(
+        "scale-from-model-width",
+        "You divide the scores by the square root of D, the width of the whole model. Each score "
+        "is a dot product within one head, so it has only Dh terms.",
+        _scaled_by(attend, lambda heads: heads**-0.5),
+    )
+    exercise.mistake(
+        "scale-from-head-count",
+        "You divide the scores by the square root of the number of heads. The scale should come "
+        "from Dh, the number of terms in each score.",
+        using(
+            attend,
+            attention=lambda q, *rest: ref.attention(
+                q * math.sqrt(q.shape[-1] / q.shape[1]), *rest
+            ),
+        ),
+    )
+    exercise.mistake(
+        "w_o-missing",
+        "You lay the heads side by side and stop. Without `w_o`, what each head found stays in "
+        "its own slice of the vector, and is never combined with the others.",
+        _without(attend, 4),
+    )
+    exercise.mistake(
+        "projection-missing",
+        "`x` goes in as queries, keys or values without being projected. Each of the three needs "
+        "its own matrix, so that a token can ask for one thing and offer another.",
+        *(_without(attend, *places) for places in ((3,), (1,), (2,), (1, 2), (1, 2, 3))),
+    )
+    exercise.mistake(
+        "one-projection-for-all",
+        "Your queries, keys and values all come from the same matrix. Each has its own. Was a "
+        "line copied and not quite edited?",
+        lambda x, w_q, w_k, w_v, *rest: attend(x, w_q, w_q, w_q, *rest),
+    )
+    exercise.mistake(
+        "heads-not-split",
+        "Your result is that of one wide head, whatever `n_heads` is. Each head should get its "
+        "own slice of q, k and v, and so its own weights.",
+        lambda *args: attend(*args[:5], 1, *args[6:]),
+    )
+    exercise.mistake(
+        "mask-ignored",
+        "Every position can read every other, so the model could copy the answer instead of "
+        "predicting it. This attention should be causal. Which mask does it get?",
+        using(attend, causal_mask=lambda n: torch.ones(n, n, dtype=torch.bool)),
+    )
+    exercise.mistake(
+        "mask-hides-self",
+        "Your mask stops a position from looking at itself, so the first has nothing to look at. "
+        "What should the diagonal be?",
+        *(
+            using(
+                attend, causal_mask=lambda n: ref.causal_mask(n).tril(-1), attention_weights=weigh
+            )
+            for weigh in (ref.attention_weights, _finite_fill)
+        ),
+    )
+    exercise.mistake(
+        "mask-wrong-size",
+        "Your mask is built for the wrong size. It needs a row and a column for each token, and "
+        "in `x` the tokens are axis 1.",
+        *(
+            lambda x, *rest, size=size: using(
+                attend, causal_mask=lambda n: ref.causal_mask(size(x, rest[4]))
+            )(x, *rest)
+            for size in (lambda x, h: len(x), lambda x, h: x.shape[-1], lambda x, h: h)
+        ),
+    )
+    exercise.mistake(
+        "heads-scrambled",
+        "You split and merge the heads with a reshape alone. The shapes come out right, but each "
+        "head holds pieces of the wrong tokens, so the mask no longer hides the future. A reshape "
+        "cannot move H past T.",
+        using(
+            attend,
+            split_heads=SPLIT_HEADS.known("split-by-one-reshape").answers[0],
+            merge_heads=MERGE_HEADS.known("merge-by-one-reshape").answers[0],
+        ),
+    )
+    exercise.mistake(
+        "heads-interleaved",
+        "Your heads take turns at the numbers of a vector, as when dealing cards. Here head 0 "
+        "gets the first Dh in one piece, which is what trained weights will expect.",
+        using(
+            attend,
+            split_heads=SPLIT_HEADS.known("heads-interleaved").answers[0],
+            merge_heads=MERGE_HEADS.known("merge-interleaved").answers[0],
+        ),
+        convention=True,
+    )
+    exercise.mistake(
+        "split-interleaved",
+        "You split the heads by taking turns at the numbers, and merge them as whole pieces. Head "
+        "0 should get the first Dh numbers. In your reshape, which comes first, H or Dh?",
+        using(attend, split_heads=SPLIT_HEADS.known("heads-interleaved").answers[0]),
+    )
+    exercise.mistake(
+        "input-added",
+        "You add `x` on to the result. The residual addition is made outside, by the code that "
+        "calls this layer.",
+        lambda x, *rest: x + attend(x, *rest),
+    )
+    exercise.mistake(
+        "w_o-too-early",
+        "You apply `w_o` before attention has mixed the tokens. Its job is to combine what the "
+        "heads found, so it comes after they are merged.",
+        lambda x, w_q, w_k, w_v, w_o, *rest: _without(attend, 4)(
+            x, w_q, w_k, w_v @ w_o, w_o, *rest
+        ),
+        lambda x, w_q, w_k, w_v, w_o, *rest: _without(attend, 4)(
+            x @ w_o, w_q, w_k, w_v, w_o, *rest
+        ),
+    )
+    inherit(exercise, SPLIT_HEADS, only="split-by-one-reshape head-count-and-width-swapped")
+    inherit(
+        exercise,
+        MERGE_HEADS,
+        only="merge-by-one-reshape merge-interleaved merge-swaps-wrong-axes heads-reversed",
+    )
+    inherit(exercise, CAUSAL_MASK, only="mask-looks-forward mask-one-ahead mask-only-self")
+    inherit(exercise, ATTENTION, skip="own-causal-mask mask-transposed scale-from-values")
+
+
+add_head_mistakes(MULTI_HEAD_ATTENTION)

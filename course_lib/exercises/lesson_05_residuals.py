@@ -1,9 +1,13 @@
 """The checks for lesson 05, Residuals."""
 
+from functools import reduce
+
+import torch
 from torch import tensor
 
 from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
+from course_lib.exercises.composition import inherit, using
 from course_lib.exercises.layers import ADD_TEN, SQUARE, random_layer
 
 # residual_step
@@ -31,6 +35,60 @@ RESIDUAL_STEP = Exercise(
     axes={"x": "..., D", "return": "..., D"},
 )
 
+RESIDUAL_STEP.mistake(
+    "skip-missing",
+    "You return the layer's output alone, so `x` is replaced. It should be kept, with the layer's "
+    "output added to it: that is the path along which gradients reach the early layers.",
+    lambda x, layer: layer(x),
+)
+RESIDUAL_STEP.mistake(
+    "layer-subtracted",
+    "You take one of the two away from the other. The layer's output should be added to `x`.",
+    lambda x, layer: x - layer(x),
+    lambda x, layer: layer(x) - x,
+)
+RESIDUAL_STEP.mistake(
+    "layer-multiplied",
+    "You multiply `x` by the layer's output. Then a layer that outputs 0 wipes `x` out, when it "
+    "should leave it as it is.",
+    lambda x, layer: x * layer(x),
+)
+RESIDUAL_STEP.mistake(
+    "skip-averaged",
+    "You average `x` with the layer's output, so `x` is halved at every step and fades in a deep "
+    "stack. It should be kept in full.",
+    lambda x, layer: (x + layer(x)) / 2,
+)
+RESIDUAL_STEP.mistake(
+    "skip-overwritten",
+    "Your result is twice the layer's output. Was `x` given a new value before the addition? The "
+    "original has to survive until then.",
+    lambda x, layer: 2 * layer(x),
+)
+RESIDUAL_STEP.mistake(
+    "layer-applied-to-sum",
+    "The layer is applied to a sum, or applied twice. It should read `x` once, and nothing should "
+    "follow the addition. Check your brackets.",
+    lambda x, layer: layer(x + x),
+    lambda x, layer: layer(x + layer(x)),
+    lambda x, layer: x + layer(layer(x)),
+    lambda x, layer: layer(x) + layer(layer(x)),
+)
+RESIDUAL_STEP.mistake(
+    "skip-concatenated",
+    "You lay `x` and the layer's output side by side, so the vector grows at every step. They "
+    "should be added.",
+    lambda x, layer: torch.cat([x, layer(x)], -1),
+)
+RESIDUAL_STEP.mistake(
+    "activation-after-sum",
+    "You apply ReLU after the addition, as the first residual networks did. In a transformer "
+    "nothing touches the sum, so that `x` can pass through unchanged.",
+    lambda x, layer: (x + layer(x)).relu(),
+    convention=True,
+)
+
+
 # stack
 
 
@@ -56,3 +114,53 @@ STACK = Exercise(
     cases=_stack_cases,
     axes={"x": "..., D", "return": "..., D"},
 )
+
+STACK.mistake(
+    "layers-read-the-start",
+    "Every layer reads the original `x`, so the layers stand side by side and none can build on "
+    "another. Each should read the result so far.",
+    lambda x, layers: x + sum(layer(x) for layer in layers),
+)
+STACK.mistake(
+    "first-layer-only",
+    "Only the first layer takes effect. Is your `return` inside the loop?",
+    lambda x, layers: ref.stack(x, layers[:1]),
+    lambda x, layers: ref.stack(x, layers[:1]) if layers else None,
+    lambda x, layers: x + layers[0](x),
+)
+STACK.mistake(
+    "last-layer-only",
+    "Only the last layer takes effect, and it reads the original `x`. Is each turn's result given "
+    "to the next turn?",
+    lambda x, layers: ref.stack(x, layers[-1:]),
+    lambda x, layers: x + layers[-1](x),
+)
+STACK.mistake(
+    "layer-left-out",
+    "The first or the last layer is left out. Where does your loop start and stop?",
+    lambda x, layers: ref.stack(x, layers[:-1]),
+    lambda x, layers: ref.stack(x, layers[1:]),
+)
+STACK.mistake(
+    "layers-reversed",
+    "You go through the layers from last to first. They should run in the order of the list.",
+    lambda x, layers: ref.stack(x, layers[::-1]),
+)
+STACK.mistake(
+    "skip-from-the-start",
+    "Each of your steps adds the original `x`, so what earlier layers added is dropped from the "
+    "skip. A step should keep the result so far.",
+    lambda x, layers: reduce(lambda h, layer: x + layer(h), layers, x),
+)
+STACK.mistake(
+    "one-skip-round-all",
+    "You chain the layers and add `x` once, at the end. Each layer needs a skip of its own.",
+    lambda x, layers: x + reduce(lambda h, layer: layer(h), layers, x),
+)
+STACK.mistake(
+    "skip-twice",
+    "`x` is added twice, so it doubles. `residual_step` includes the addition already.",
+    using(ref.stack, residual_step=lambda x, layer: 2 * x + layer(x)),
+    lambda x, layers: x + ref.stack(x, layers),
+)
+inherit(STACK, RESIDUAL_STEP, skip="skip-concatenated")

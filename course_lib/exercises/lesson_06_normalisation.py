@@ -1,12 +1,18 @@
 """The checks for lesson 06, Normalisation."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor, tensor
 
 from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
+from course_lib.checking.exercise import Function
 from course_lib.checking.properties import separate_rows, separate_sequences
+from course_lib.exercises.composition import inherit
 from course_lib.exercises.layers import SQUARE, random_layer
+from course_lib.exercises.lesson_05_residuals import RESIDUAL_STEP
 
 # layer_norm
 
@@ -45,6 +51,200 @@ LAYER_NORM = Exercise(
     builtins=("layer_norm", "native_layer_norm"),
 )
 
+
+def _mean(x: Tensor, axis: Any = -1) -> Tensor:
+    return x.mean() if axis is None else x.mean(axis, keepdim=True)
+
+
+def _root(square: Tensor, eps: float) -> Tensor:
+    return (square + eps).sqrt()
+
+
+def _standardised(
+    centre: Function = _mean,
+    spread: Function = lambda centred, x: _mean(centred * centred),
+    root: Function = _root,
+    finish: Function = lambda normed, gain, bias: normed * gain + bias,
+) -> Function:
+    """A right layer_norm, of which each wrong one below changes one step."""
+
+    def norm(x: Tensor, gain: Tensor, bias: Tensor, eps: float) -> Tensor:
+        centred = x - centre(x)
+        return finish(centred / root(spread(centred, x), eps), gain, bias)
+
+    return norm
+
+
+def _standardised_along(axis: Any) -> list[Function]:
+    """The mean and the variance on this axis, and then each of them alone."""
+    return [
+        _standardised(lambda x: _mean(x, axis), lambda c, x: _mean(c * c, axis)),
+        _standardised(spread=lambda c, x: _mean(c * c, axis)),
+        _standardised(spread=lambda c, x: _mean((x - _mean(x, axis)) ** 2, axis)),
+        _standardised(lambda x: _mean(x, axis)),
+        _standardised(lambda x: _mean(x, axis), lambda c, x: x.var(-1, False, True)),
+    ]
+
+
+def _add_root_mistakes(exercise: Exercise, rooted: Callable[[Function], Function]) -> None:
+    """Catalogue the slips that both norms allow, in turning a mean square into a divisor."""
+    exercise.mistake(
+        "eps-missing",
+        "`eps` plays no part in your result. It hardly matters for ordinary vectors, but it is "
+        "what stops a vector of tiny numbers from being divided by almost 0.",
+        rooted(lambda square, eps: square.sqrt()),
+    )
+    exercise.mistake(
+        "eps-outside-root",
+        "You add `eps` after taking the square root. It goes under the root, and for small "
+        "vectors the two differ a great deal. Check your brackets.",
+        rooted(lambda square, eps: square.sqrt() + eps),
+    )
+    exercise.mistake(
+        "eps-misused",
+        "`eps` is not simply added to the mean square. It should be, once, just before the square "
+        "root.",
+        rooted(lambda square, eps: (square - eps).sqrt()),
+        rooted(lambda square, eps: (square + eps**2).sqrt()),
+        rooted(lambda square, eps: (square * eps).sqrt()),
+        rooted(lambda square, eps: square.clamp(min=eps).sqrt()),
+        rooted(lambda square, eps: square.sqrt().clamp(min=eps)),
+    )
+    exercise.mistake(
+        "root-missing",
+        "You divide by the mean square itself, so a vector twice as large comes out half as "
+        "large. It should come out the same. Which step undoes the squaring?",
+        rooted(lambda square, eps: square + eps),
+        rooted(lambda square, eps: (square + eps) / 2),
+    )
+    exercise.mistake(
+        "root-twice",
+        "You take a square root twice. A standard deviation or an RMS is a root already.",
+        rooted(lambda square, eps: _root(square.sqrt(), eps)),
+        rooted(lambda square, eps: _root(square, eps).sqrt()),
+    )
+    exercise.mistake(
+        "multiplies-by-size",
+        "You multiply by the vector's size where you should divide, so large vectors get larger "
+        "still. Note that `rsqrt` is one over the root.",
+        rooted(lambda square, eps: 1 / _root(square, eps)),
+    )
+
+
+LAYER_NORM.mistake(
+    "variance-over-n-minus-1",
+    "Your variance divides by D - 1, as `.var()` and `.std()` do unless told otherwise. Here it "
+    "should divide by D.",
+    _standardised(spread=lambda c, x: x.var(-1, keepdim=True)),
+)
+LAYER_NORM.mistake(
+    "std-plus-eps",
+    "You divide by the standard deviation plus `eps`. That differs in two ways: `.std()` divides "
+    "by D - 1 unless told otherwise, and `eps` belongs under the root.",
+    _standardised(
+        spread=lambda c, x: x.var(-1, keepdim=True), root=lambda square, eps: square.sqrt() + eps
+    ),
+)
+LAYER_NORM.mistake(
+    "mean-not-subtracted",
+    "Your vectors are not centred on 0. Take each token's mean away first, and use the centred "
+    "numbers both for the variance and for the result.",
+    _standardised(lambda x: 0, lambda c, x: x.var(-1, False, True)),
+    _standardised(lambda x: 0),
+)
+LAYER_NORM.mistake(
+    "mean-added",
+    "You add the mean where it should be taken away.",
+    _standardised(lambda x: -_mean(x)),
+    _standardised(lambda x: -_mean(x), lambda c, x: x.var(-1, False, True)),
+)
+LAYER_NORM.mistake(
+    "variance-not-centred",
+    "Your variance is the mean square of `x` itself. It should measure the distances from the "
+    "mean.",
+    _standardised(spread=lambda c, x: _mean(x * x)),
+)
+LAYER_NORM.mistake(
+    "squares-summed",
+    "You add up the squares and do not divide by D, so wide vectors come out too small. Their "
+    "mean is wanted.",
+    _standardised(spread=lambda c, x: (c * c).sum(-1, True)),
+)
+LAYER_NORM.mistake(
+    "not-squared",
+    "Your spread is not a mean of squares. Square each distance first, and average after that.",
+    _standardised(spread=lambda c, x: _mean(c.abs())),
+    _standardised(spread=lambda c, x: _mean(c) ** 2),
+)
+LAYER_NORM.mistake(
+    "norm-wrong-axis",
+    "You take statistics across tokens or sequences, so one token's result depends on others, the "
+    "future included. Each token should use its own D numbers alone. Which `dim` do you give?",
+    *(wrong for axis in (0, 1, -2) for wrong in _standardised_along(axis)),
+)
+LAYER_NORM.mistake(
+    "norm-over-everything",
+    "You take statistics over many tokens at once, so one token's result depends on others, the "
+    "future included. What does `.mean()` do when it is given no `dim`?",
+    *(wrong for axis in (None, (-2, -1)) for wrong in _standardised_along(axis)),
+)
+LAYER_NORM.mistake(
+    "norm-no-keepdim",
+    "A mean has lost its last axis, so broadcasting lines it up with the features instead of the "
+    "tokens. What does `keepdim=True` do to its shape?",
+    _standardised(lambda x: x.mean(-1), lambda c, x: (c * c).mean(-1)),
+    _standardised(lambda x: x.mean(-1), lambda c, x: x.var(-1, False)),
+    _standardised(lambda x: x.mean(-1)),
+    _standardised(spread=lambda c, x: (c * c).mean(-1)),
+)
+LAYER_NORM.mistake(
+    "not-divided",
+    "You centre each vector, but never divide by its spread, so large vectors stay large.",
+    _standardised(root=lambda square, eps: 1),
+)
+LAYER_NORM.mistake(
+    "only-mean-divided",
+    "Only the mean is divided by the spread, because `/` is worked out before `-`. Check your "
+    "brackets.",
+    lambda x, gain, bias, eps: (x - _mean(x) / _root(x.var(-1, False, True), eps)) * gain + bias,
+)
+LAYER_NORM.mistake(
+    "gain-missing",
+    "The gain plays no part in your result. It lets the model choose each feature's size again, "
+    "after the normalising.",
+    _standardised(finish=lambda normed, gain, bias: normed + bias),
+    _standardised(finish=lambda normed, gain, bias: normed),
+)
+LAYER_NORM.mistake(
+    "bias-missing",
+    "The bias plays no part in your result. It is added at the very end.",
+    _standardised(finish=lambda normed, gain, bias: normed * gain),
+)
+LAYER_NORM.mistake(
+    "bias-before-gain",
+    "You add the bias and then multiply by the gain, which scales the bias too. The bias comes "
+    "last.",
+    _standardised(finish=lambda normed, gain, bias: (normed + bias) * gain),
+)
+LAYER_NORM.mistake(
+    "gain-or-bias-misapplied",
+    "The normalising is right, but not the last step: the gain should multiply, and the bias "
+    "should be added.",
+    _standardised(finish=lambda normed, gain, bias: normed + gain + bias),
+    _standardised(finish=lambda normed, gain, bias: normed / gain + bias),
+    _standardised(finish=lambda normed, gain, bias: normed * gain - bias),
+    _standardised(finish=lambda normed, gain, bias: normed * gain * bias),
+)
+LAYER_NORM.mistake(
+    "gain-before-norm",
+    "You apply the gain before normalising, which then undoes much of it. It belongs on the "
+    "normalised vector.",
+    lambda x, gain, bias, eps: ref.layer_norm(x * gain, gain**0, bias, eps),
+    lambda x, gain, bias, eps: ref.layer_norm(x * gain + bias, gain**0, bias * 0, eps),
+)
+_add_root_mistakes(LAYER_NORM, lambda root: _standardised(root=root))
+
+
 # rms_norm
 
 
@@ -70,6 +270,103 @@ RMS_NORM = Exercise(
     properties=(separate_sequences("x"), separate_rows("x")),
     builtins=("rms_norm", "fused_rms_norm"),
 )
+
+
+def _rescaled(square: Function = lambda x: _mean(x * x), root: Function = _root) -> Function:
+    return lambda x, gain, eps: x / root(square(x), eps) * gain
+
+
+RMS_NORM.mistake(
+    "mean-subtracted",
+    "You take the mean away, as LayerNorm does, and as `.var()` and `.std()` do inside. RMSNorm "
+    "leaves that out: it only rescales.",
+    lambda x, gain, eps: ref.rms_norm(x - _mean(x), gain, eps),
+    _rescaled(lambda x: x.var(-1, False, True)),
+    _rescaled(lambda x: x.var(-1, True, True)),
+    lambda x, gain, eps: (x - _mean(x)) / _root(_mean(x * x), eps) * gain,
+)
+RMS_NORM.mistake(
+    "squares-summed",
+    "You divide by the vector's length, which is the root of the sum of its squares, so wide "
+    "vectors come out too small. The root of their mean is wanted.",
+    _rescaled(lambda x: (x * x).sum(-1, True)),
+    _rescaled(lambda x: (x * x).sum(-1, True), lambda square, eps: square.sqrt() + eps),
+)
+RMS_NORM.mistake(
+    "mean-before-square",
+    "You take the mean and then square it, so positive and negative numbers cancel. Square first.",
+    _rescaled(lambda x: _mean(x) ** 2),
+)
+RMS_NORM.mistake(
+    "not-squared",
+    "The numbers are not squared before you take their mean. RMS is the root of the mean of the "
+    "squares.",
+    _rescaled(lambda x: _mean(x.abs())),
+    _rescaled(_mean),
+    _rescaled(lambda x: _mean(x.abs()) ** 2),
+    _rescaled(lambda x: _mean(2 * x)),
+    lambda x, gain, eps: x / _mean(_root(x * x, eps)) * gain,
+)
+RMS_NORM.mistake(
+    "mean-over-wrong-count",
+    "You divide the sum of the squares by the wrong count. There are D of them, the size of the "
+    "last axis.",
+    _rescaled(lambda x: (x * x).sum(-1, True) / (x.shape[-1] - 1)),
+    _rescaled(lambda x: (x * x).sum(-1, True) / len(x)),
+)
+RMS_NORM.mistake(
+    "norm-wrong-axis",
+    "You take the mean square across tokens or sequences, so one token's result depends on "
+    "others, the future included. Each token should use its own D numbers alone. Which `dim` do "
+    "you give?",
+    *(_rescaled(lambda x, axis=axis: _mean(x * x, axis)) for axis in (-2, 0, 1)),
+)
+RMS_NORM.mistake(
+    "norm-over-everything",
+    "You take one mean square for many tokens, so one token's result depends on others, the "
+    "future included. What does `.mean()` do when it is given no `dim`?",
+    _rescaled(lambda x: (x * x).mean()),
+    _rescaled(lambda x: _mean(x * x, (-2, -1))),
+)
+RMS_NORM.mistake(
+    "norm-no-keepdim",
+    "The mean square has lost its last axis, so broadcasting lines it up with the features "
+    "instead of the tokens. What does `keepdim=True` do to its shape?",
+    _rescaled(lambda x: (x * x).mean(-1)),
+)
+RMS_NORM.mistake(
+    "gain-missing",
+    "The gain plays no part in your result. It lets the model choose each feature's size again, "
+    "after the normalising.",
+    lambda x, gain, eps: ref.rms_norm(x, gain**0, eps),
+)
+RMS_NORM.mistake(
+    "gain-misapplied",
+    "The normalising is right, but the gain should multiply the result. Is it added, or inside "
+    "the brackets of the division?",
+    lambda x, gain, eps: ref.rms_norm(x, 1 / gain, eps),
+    lambda x, gain, eps: ref.rms_norm(x, gain**0, eps) + gain,
+)
+RMS_NORM.mistake(
+    "gain-before-norm",
+    "You apply the gain before measuring the vector, so the normalising undoes much of it. It "
+    "belongs on the normalised vector.",
+    lambda x, gain, eps: ref.rms_norm(x * gain, gain**0, eps),
+)
+RMS_NORM.mistake(
+    "gain-twice",
+    "The gain is applied twice. Once is enough, and `rms_norm` includes it.",
+    lambda x, gain, eps: ref.rms_norm(x, gain * gain, eps),
+)
+RMS_NORM.mistake(
+    "gain-plus-one",
+    "You multiply by 1 + gain, as models do whose gains start at 0. Here gains start at 1, and "
+    "are used as they are.",
+    lambda x, gain, eps: ref.rms_norm(x, 1 + gain, eps),
+    convention=True,
+)
+_add_root_mistakes(RMS_NORM, lambda root: _rescaled(root=root))
+
 
 # pre_norm_step
 
@@ -104,3 +401,70 @@ PRE_NORM_STEP = Exercise(
     axes={"x": "..., D", "gain": "D", "return": "..., D"},
     properties=(separate_sequences("x"), separate_rows("x")),
 )
+
+
+def _step(wiring: Function) -> Function:
+    """Make an answer from wiring(x, layer, norm)."""
+    return lambda x, layer, gain, eps: wiring(x, layer, lambda h: ref.rms_norm(h, gain, eps))
+
+
+PRE_NORM_STEP.mistake(
+    "post-norm",
+    "You normalise after the addition, which is post-norm, as in the first transformer. Here the "
+    "layer's input is normalised and the sum is left alone, so that `x` has a clear path through "
+    "every layer.",
+    _step(lambda x, layer, norm: norm(x + layer(x))),
+    convention=True,
+)
+PRE_NORM_STEP.mistake(
+    "skip-carries-normalised",
+    "You add the layer's output to the normalised vector, so the original `x` is lost. Only the "
+    "layer should read the normalised copy. Did the copy overwrite the name `x`?",
+    _step(lambda x, layer, norm: norm(x) + layer(norm(x))),
+)
+PRE_NORM_STEP.mistake(
+    "norm-missing",
+    "The layer reads `x` as it is, so its input grows as the stream does. It should read a "
+    "normalised copy. If you make one, is that what you hand to the layer?",
+    _step(lambda x, layer, norm: x + layer(x)),
+)
+PRE_NORM_STEP.mistake(
+    "skip-missing",
+    "You return the layer's output alone, so `x` is replaced. This is still a residual step: the "
+    "output should be added to `x`.",
+    _step(lambda x, layer, norm: layer(norm(x))),
+)
+PRE_NORM_STEP.mistake(
+    "norm-after-layer",
+    "You normalise the layer's output. It is the layer's input that should be normalised. Which "
+    "call is the inner one?",
+    _step(lambda x, layer, norm: x + norm(layer(x))),
+)
+PRE_NORM_STEP.mistake(
+    "norm-on-skip",
+    "You normalise the copy that goes round the layer, and give the layer the raw one. It should "
+    "be the other way round.",
+    _step(lambda x, layer, norm: norm(x) + layer(x)),
+)
+PRE_NORM_STEP.mistake(
+    "norm-twice",
+    "You normalise a second time. Only the layer's input is normalised, once, and nothing follows "
+    "the addition.",
+    _step(lambda x, layer, norm: norm(x + layer(norm(x)))),
+    _step(lambda x, layer, norm: x + norm(layer(norm(x)))),
+    _step(lambda x, layer, norm: x + layer(norm(norm(x)))),
+)
+PRE_NORM_STEP.mistake(
+    "layer-skipped",
+    "You add the normalised copy to `x` without putting it through the layer.",
+    _step(lambda x, layer, norm: x + norm(x)),
+)
+PRE_NORM_STEP.mistake(
+    "skip-twice",
+    "The input is added twice. `residual_step` and `pre_norm_step` each include the addition "
+    "already.",
+    _step(lambda x, layer, norm: 2 * x + layer(norm(x))),
+    _step(lambda x, layer, norm: x + norm(x) + layer(norm(x))),
+)
+inherit(PRE_NORM_STEP, RESIDUAL_STEP, only="layer-subtracted layer-multiplied skip-averaged")
+inherit(PRE_NORM_STEP, RMS_NORM)

@@ -1,15 +1,24 @@
 """The checks for lesson 07, RoPE."""
 
+import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, tensor
 
 from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
+from course_lib.checking.exercise import Function
 from course_lib.checking.properties import causal, holds, separate_rows, separate_sequences
 from course_lib.checking.testers import examine_tester
-from course_lib.exercises.lesson_04_heads import MULTI_HEAD_ATTENTION, attention_inputs
+from course_lib.exercises.composition import inherit, using
+from course_lib.exercises.lesson_04_heads import (
+    MULTI_HEAD_ATTENTION,
+    add_head_mistakes,
+    attention_inputs,
+    low_score_case,
+)
 from course_lib.exercises.rotations import rotation_cases
 
 # rope_frequencies
@@ -27,6 +36,83 @@ ROPE_FREQUENCIES = Exercise(
     cases=lambda draw: [case(4, 100.0), case(6, 1000.0), case(2, 50.0), case(16, 10_000.0)],
     axes={"return": "Dh / 2"},
 )
+
+
+def _speeds(formula: Function) -> Function:
+    """Make an answer from formula(i, Dh, base)."""
+    return lambda width, base: formula(torch.arange(width // 2), width, base)
+
+
+ROPE_FREQUENCIES.mistake(
+    "frequencies-grow",
+    "Your later pairs turn faster and faster. They should turn more slowly, so that some pairs "
+    "can tell long distances apart. Check the sign of the exponent, and whether you multiply or "
+    "divide by the result.",
+    _speeds(lambda i, width, base: base ** (2 * i / width)),
+)
+ROPE_FREQUENCIES.mistake(
+    "exponent-halved",
+    "Your speeds fall off too slowly: the exponent is half of what it should be. For pair i it "
+    "has 2i on top, and the whole head width below.",
+    _speeds(lambda i, width, base: base ** (-i / width)),
+)
+ROPE_FREQUENCIES.mistake(
+    "exponent-doubled",
+    "Your speeds fall off too quickly: the exponent is twice what it should be. If you count 0, "
+    "2, 4, ... or divide by the number of pairs, the factor of 2 is already there.",
+    _speeds(lambda i, width, base: base ** (-4 * i / width)),
+)
+ROPE_FREQUENCIES.mistake(
+    "pairs-counted-from-one",
+    "Your first pair does not turn by 1 radian for each position. Pairs are counted from 0.",
+    _speeds(lambda i, width, base: base ** (-2 * (i + 1) / width)),
+    _speeds(lambda i, width, base: base ** (-(2 * i + 1) / width)),
+)
+ROPE_FREQUENCIES.mistake(
+    "exponent-not-divided",
+    "The exponent is not divided by Dh, so your speeds collapse towards 0. `**` is worked out "
+    "before `*` and `/`: is the whole exponent in brackets?",
+    _speeds(lambda i, width, base: base ** (-2.0 * i)),
+    _speeds(lambda i, width, base: base ** (-2.0 * i) / width),
+    _speeds(lambda i, width, base: base**-2 * i / width),
+)
+ROPE_FREQUENCIES.mistake(
+    "exponent-rounded",
+    "Your exponent is rounded to a whole number, so several pairs share a speed. `//` rounds "
+    "down, and `/` does not.",
+    _speeds(lambda i, width, base: base ** (-2 * i // width)),
+    _speeds(lambda i, width, base: base ** -(2 * i // width)),
+)
+ROPE_FREQUENCIES.mistake(
+    "frequencies-reversed",
+    "Your speeds are right, but the slowest comes first. Pair 0 should be the fastest.",
+    lambda width, base: ref.rope_frequencies(width, base).flip(0),
+)
+ROPE_FREQUENCIES.mistake(
+    "one-frequency-per-number",
+    "You give a speed to each of the Dh numbers. The two numbers of a pair turn together, so "
+    "there are half as many speeds.",
+    lambda width, base: base ** (-2 * torch.arange(width) / width),
+    lambda width, base: base ** (-torch.arange(width) / width),
+    lambda width, base: ref.rope_frequencies(width, base).repeat_interleave(2),
+)
+ROPE_FREQUENCIES.mistake(
+    "power-miswritten",
+    "Your speeds are not powers of the base. The base goes at the bottom of the power, and the "
+    "rest is its exponent. In Python a power is `**`.",
+    _speeds(lambda i, width, base: base * (-2 * i / width)),
+    _speeds(lambda i, width, base: (-2 * i / width) ** base),
+    _speeds(lambda i, width, base: (-2 * i / width).exp()),
+    _speeds(lambda i, width, base: -(base ** (2 * i / width))),
+)
+ROPE_FREQUENCIES.mistake(
+    "exponent-reaches-one",
+    "Your exponents are spread too widely: the last should stop one step short of -1. `linspace` "
+    "includes its end point, and the divisor is Dh itself.",
+    lambda width, base: base ** -torch.linspace(0, 1, width // 2),
+    _speeds(lambda i, width, base: base ** (-2 * i / (width - 1))),
+)
+
 
 # rope
 
@@ -74,6 +160,269 @@ ROPE = Exercise(
     ),
     no_gradient=("positions",),
 )
+
+
+def _angles(x: Tensor, positions: Tensor, base: float) -> Tensor:
+    return positions.unsqueeze(-1) * ref.rope_frequencies(x.shape[-1], base)
+
+
+def _adjacent(x: Tensor) -> tuple[Tensor, ...]:
+    return x[..., 0::2], x[..., 1::2]
+
+
+def _halves(x: Tensor) -> tuple[Tensor, ...]:
+    return x.chunk(2, dim=-1)
+
+
+def _interleave(a: Tensor, b: Tensor) -> Tensor:
+    return torch.stack([a, b], dim=-1).flatten(-2)
+
+
+def _side_by_side(a: Tensor, b: Tensor) -> Tensor:
+    return torch.cat([a, b], dim=-1)
+
+
+def _turned(
+    angles: Function = _angles,
+    split: Function = _adjacent,
+    first: Function = lambda a, b, cos, sin: a * cos - b * sin,
+    second: Function = lambda a, b, cos, sin: a * sin + b * cos,
+    join: Function = _interleave,
+) -> Function:
+    """A right rope, of which each wrong one below changes one step."""
+
+    def rope(x: Tensor, positions: Tensor, base: float) -> Tensor:
+        angle = angles(x, positions, base)
+        terms = (*split(x), angle.cos(), angle.sin())
+        return join(first(*terms), second(*terms))
+
+    return rope
+
+
+def _at(move: Function) -> Function:
+    return lambda x, positions, base: ref.rope(x, move(positions), base)
+
+
+def _signed(p: int, q: int, r: int) -> Function:
+    return _turned(
+        first=lambda a, b, cos, sin: a * cos + p * b * sin,
+        second=lambda a, b, cos, sin: q * a * sin + r * b * cos,
+    )
+
+
+def _mismatched(layout: Function, split: Function, join: Function) -> Function:
+    """Spread the angles over Dh in one layout, and find each number's partner in the other."""
+
+    def rope(x: Tensor, positions: Tensor, base: float) -> Tensor:
+        angle = layout(*[_angles(x, positions, base)] * 2)
+        a, b = split(x)
+        return x * angle.cos() + join(-b, a) * angle.sin()
+
+    return rope
+
+
+def _by_head(x: Tensor, positions: Tensor, base: float) -> Tensor:
+    if x.ndim < 4:
+        return ref.rope(x, positions, base)
+    return ref.rope(x.transpose(1, 2), torch.arange(x.shape[1]), base).transpose(1, 2)
+
+
+ROPE.mistake(
+    "rope-on-halves",
+    "You pair number i with number i + Dh / 2, as many released models do. Here the pairs are "
+    "neighbours: (0, 1), (2, 3), and so on. Weights trained one way do not work the other way.",
+    _turned(split=_halves, join=_side_by_side),
+    _turned(lambda *args: -_angles(*args), _halves, join=_side_by_side),
+    convention=True,
+)
+ROPE.mistake(
+    "rope-clockwise",
+    "Your pairs turn clockwise. Here they turn anticlockwise: a small turn takes (1, 0) upwards, "
+    "towards (0, 1). Which of the two sines has the minus?",
+    _at(lambda at: -at),
+    convention=True,
+)
+ROPE.mistake(
+    "pairs-not-interleaved",
+    "You turn the pairs correctly, and then lay all the first numbers before all the second ones. "
+    "Each should go back to the place that it came from, so they have to alternate.",
+    _turned(join=_side_by_side),
+)
+ROPE.mistake(
+    "halves-interleaved",
+    "You take the two halves of the vector as partners, and then put them back alternating. The "
+    "pairs should be neighbours on the way in as well: (0, 1), (2, 3), and so on.",
+    _turned(split=_halves),
+)
+ROPE.mistake(
+    "rope-layouts-mixed",
+    "Your angles are laid out for one way of pairing, and your partners for the other, so the two "
+    "numbers of a pair turn by different angles. Repeating a whole list gives 0, 1, 0, 1; "
+    "neighbours need 0, 0, 1, 1.",
+    _mismatched(_side_by_side, _adjacent, _interleave),
+    _mismatched(_interleave, _halves, _side_by_side),
+)
+ROPE.mistake(
+    "rotation-signs",
+    "The signs in your two formulas do not make a turn: they stretch or mirror the pair. Exactly "
+    "one of the four terms has a minus, and it is one with a sine. Try the pair (0, 1) and a "
+    "quarter turn.",
+    *(_signed(*signs) for signs in ((1, 1, 1), (-1, -1, 1), (-1, 1, -1), (1, 1, -1), (-1, -1, -1))),
+)
+ROPE.mistake(
+    "sin-and-cos-swapped",
+    "Your sines and cosines have changed places. At position 0 the angle is 0, and the pair "
+    "should come out as it went in. Which of the two is 1 there?",
+    _turned(
+        first=lambda a, b, cos, sin: a * sin - b * cos,
+        second=lambda a, b, cos, sin: a * cos + b * sin,
+    ),
+    _turned(first=lambda a, b, cos, sin: a * sin - b * cos),
+    _turned(second=lambda a, b, cos, sin: a * cos + b * sin),
+)
+ROPE.mistake(
+    "pair-order-swapped",
+    "The two numbers of each pair have changed places, on the way in or on the way out. The one "
+    "at the even index is the first.",
+    _turned(join=lambda a, b: _interleave(b, a)),
+    _turned(split=lambda x: _adjacent(x)[::-1]),
+)
+ROPE.mistake(
+    "pair-overwritten",
+    "Your second formula uses the new first number, because the old one has already been "
+    "overwritten. Both need the original pair. A slice is a view, so it changes when the tensor "
+    "does.",
+    _turned(second=lambda a, b, cos, sin: (a * cos - b * sin) * sin + b * cos),
+)
+ROPE.mistake(
+    "rotation-terms",
+    "One of your formulas has a term missing, or uses the same factor twice. Each new number "
+    "needs both old ones: its own times the cosine, and its partner times the sine.",
+    _turned(first=lambda a, b, cos, sin: a * cos, second=lambda a, b, cos, sin: b * cos),
+    _turned(first=lambda a, b, cos, sin: a * cos, second=lambda a, b, cos, sin: b * sin),
+    _turned(
+        first=lambda a, b, cos, sin: a * (cos - sin), second=lambda a, b, cos, sin: b * (sin + cos)
+    ),
+    *(
+        _turned(first=first)
+        for first in (
+            lambda a, b, cos, sin: a * (cos - sin),
+            lambda a, b, cos, sin: (a - b) * cos,
+            lambda a, b, cos, sin: a * cos,
+            lambda a, b, cos, sin: a,
+        )
+    ),
+    *(
+        _turned(second=second)
+        for second in (
+            lambda a, b, cos, sin: a * (sin + cos),
+            lambda a, b, cos, sin: b * (sin + cos),
+            lambda a, b, cos, sin: (a + b) * sin,
+            lambda a, b, cos, sin: (a + b) * cos,
+            lambda a, b, cos, sin: b * cos,
+            lambda a, b, cos, sin: b,
+        )
+    ),
+)
+ROPE.mistake(
+    "positions-ignored",
+    "You number the tokens 0, 1, 2, ... yourself. Use `positions`: they may start later, or be "
+    "spread out.",
+    _at(lambda at: torch.arange(len(at))),
+)
+ROPE.mistake(
+    "positions-shifted",
+    "Your positions are shifted from those that you are given. A token at position 0 should not "
+    "turn at all, and one at position 2 should turn by twice its speed, wherever it stands in the "
+    "tensor.",
+    _at(lambda at: at + 1),
+    _at(lambda at: at - 1),
+    _at(lambda at: at - at[0]),
+    _at(lambda at: torch.arange(1, len(at) + 1)),
+)
+ROPE.mistake(
+    "positions-rounded",
+    "You round the positions to whole numbers. They may be fractions, which is how a model is "
+    "stretched to a longer text.",
+    _at(lambda at: at.long()),
+    _at(lambda at: at.float().round()),
+)
+ROPE.mistake(
+    "angle-ignores-position",
+    "Every token turns by the same angle, so no score depends on where a token is. An angle "
+    "should be the position times the pair's speed.",
+    _at(torch.ones_like),
+)
+ROPE.mistake(
+    "angle-follows-head",
+    "When there are heads, your angle follows the head's index. It should follow the token's "
+    "position, and the tokens are the second-to-last axis.",
+    _by_head,
+)
+ROPE.mistake(
+    "one-speed-for-all",
+    "All your pairs turn at the same speed, so positions a full turn apart look alike. Each pair "
+    "has its own speed.",
+    _turned(lambda x, at, base: at.unsqueeze(-1).float()),
+)
+ROPE.mistake(
+    "angle-is-a-sum",
+    "You add the position and the speed. An angle is their product: how far, times how fast.",
+    _turned(lambda x, at, base: at.unsqueeze(-1) + ref.rope_frequencies(x.shape[-1], base)),
+)
+ROPE.mistake(
+    "angles-not-a-table",
+    "You multiply the positions and the speeds entry by entry, or lay the table out the wrong way "
+    "round. Every position has to meet every speed, in a (T, Dh / 2) table. Which of the two "
+    "needs an extra axis, and where?",
+    _turned(lambda x, at, base: at * ref.rope_frequencies(x.shape[-1], base)),
+    _turned(lambda *args: _angles(*args).T),
+)
+ROPE.mistake(
+    "angle-not-in-radians",
+    "Your angles are scaled, as if converted to or from degrees or whole turns. Position times "
+    "speed is in radians already, which is what `cos` and `sin` take.",
+    *(
+        _at(lambda at, unit=unit: at * unit)
+        for unit in (math.pi / 180, 180 / math.pi, 2 * math.pi, math.pi)
+    ),
+)
+ROPE.mistake(
+    "turned-twice",
+    "Each pair turns twice as far as it should. Is the turn applied twice, or is there a stray 2 "
+    "in the angle?",
+    _at(lambda at: 2 * at),
+)
+ROPE.mistake(
+    "frequencies-from-wrong-width",
+    "Your speeds are worked out from the wrong size. They depend on Dh, the last axis of `x` as "
+    "it comes in.",
+    _turned(
+        lambda x, at, base: (
+            at.unsqueeze(-1) * base ** (-2 * torch.arange(x.shape[-1] // 2) / x.shape[-2])
+        )
+    ),
+    _turned(lambda x, at, base: at.unsqueeze(-1) * ref.rope_frequencies(x.shape[-2], base)),
+    _turned(lambda x, at, base: at.unsqueeze(-1) * ref.rope_frequencies(x.shape[-1] // 2, base)),
+)
+ROPE.mistake(
+    "some-pairs-not-turned",
+    "Some pairs come out as they went in. All Dh / 2 of them should turn. Where does your loop or "
+    "slice stop?",
+    _turned(lambda x, *rest: _angles(x, *rest) * (torch.arange(x.shape[-1] // 2) < 1)),
+    _turned(
+        lambda x, *rest: _angles(x, *rest) * (torch.arange(x.shape[-1] // 2) < x.shape[-1] // 2 - 1)
+    ),
+)
+ROPE.mistake(
+    "positions-added",
+    "You add something to the vector, so its length changes. RoPE turns each pair, and returns "
+    "the turned pair alone.",
+    lambda x, *rest: x + ref.rope(x, *rest),
+    lambda x, *rest: x + _interleave(_angles(x, *rest).sin(), _angles(x, *rest).cos()),
+)
+inherit(ROPE, ROPE_FREQUENCIES, skip="one-frequency-per-number")
+
 
 # acts_like_rope
 
@@ -204,8 +553,10 @@ def _rope_attention_cases(draw: Draw) -> list[Case]:
     return [
         case(*attention_inputs(draw, 1, 3, 8), 2, 20.0),
         case(*attention_inputs(draw, 2, 5, 12), 3, 100.0),
+        case(*attention_inputs(draw, 1, 4, 8), 2, 30.0),  # T = Dh, so that a missing transpose runs
         case(*attention_inputs(draw, 3, 4, 6), 1, 10_000.0, about="a single head"),
         case(*attention_inputs(draw, 2, 1, 8), 4, 50.0, about="a single token"),
+        low_score_case(draw, 10_000.0),
     ]
 
 
@@ -223,4 +574,112 @@ ROPE_ATTENTION = Exercise(
     cases=_rope_attention_cases,
     axes=MULTI_HEAD_ATTENTION.axes,
     properties=(separate_sequences("x"), causal("x")),
+)
+
+
+def _turning(turn_q: Function, turn_k: Function, turn_v: Function) -> Function:
+    """Make an answer that applies turn(heads, positions, base) to each of q, k and v."""
+
+    def attend(x: Tensor, *args: Any) -> Tensor:
+        *weights, w_o, n_heads, base = args
+        at = torch.arange(x.shape[1])
+        turns = zip((turn_q, turn_k, turn_v), weights, strict=True)
+        q, k, v = (turn(ref.split_heads(x @ w, n_heads), at, base) for turn, w in turns)
+        return ref.merge_heads(ref.attention(q, k, v, ref.causal_mask(len(at)))) @ w_o
+
+    return attend
+
+
+def _still(heads: Tensor, positions: Tensor, base: float) -> Tensor:
+    return heads
+
+
+def _before_split(heads: Tensor, positions: Tensor, base: float) -> Tensor:
+    return ref.split_heads(ref.rope(ref.merge_heads(heads), positions, base), heads.shape[1])
+
+
+def _before_projection(
+    x: Tensor, w_q: Tensor, w_k: Tensor, w_v: Tensor, w_o: Tensor, n_heads: int, base: float
+) -> Tensor:
+    turned = ref.rope(x, torch.arange(x.shape[1]), base)
+    q, k, v = (ref.split_heads(h, n_heads) for h in (turned @ w_q, turned @ w_k, x @ w_v))
+    return ref.merge_heads(ref.attention(q, k, v, ref.causal_mask(x.shape[1]))) @ w_o
+
+
+ROPE_ATTENTION.mistake(
+    "rope-missing",
+    "Nothing is turned, so this is attention that cannot tell how far back a token is. If you "
+    "call `rope`, do you keep what it returns, and do the positions differ from token to token?",
+    _turning(_still, _still, _still),
+)
+ROPE_ATTENTION.mistake(
+    "values-turned",
+    "You turn the values too. Position should change who attends to whom, and leave what is "
+    "passed along as it is.",
+    _turning(ref.rope, ref.rope, ref.rope),
+)
+ROPE_ATTENTION.mistake(
+    "keys-not-turned",
+    "You turn the queries, but not the keys. A score depends on the distance alone only when both "
+    "are turned.",
+    _turning(ref.rope, _still, _still),
+    _turning(ref.rope, _still, ref.rope),
+)
+ROPE_ATTENTION.mistake(
+    "queries-not-turned",
+    "You turn the keys, but not the queries. A score depends on the distance alone only when both "
+    "are turned.",
+    _turning(_still, ref.rope, _still),
+    _turning(_still, ref.rope, ref.rope),
+)
+ROPE_ATTENTION.mistake(
+    "rope-before-split",
+    "You turn the vectors before splitting them into heads, so the speeds are spread over all D "
+    "numbers, and one head gets the fast pairs and another the slow. Each head should have the "
+    "full range.",
+    _turning(_before_split, _before_split, _still),
+)
+ROPE_ATTENTION.mistake(
+    "rope-before-projection",
+    "You turn `x` before projecting it, and the projection then mixes up the pairs. It is the "
+    "queries and the keys that should be turned.",
+    _before_projection,
+    lambda x, *rest: ref.multi_head_attention(
+        ref.rope(x, torch.arange(x.shape[1]), rest[-1]), *rest[:-1]
+    ),
+)
+ROPE_ATTENTION.mistake(
+    "keys-turned-backwards",
+    "Your queries and keys turn in opposite directions, so a score depends on the sum of the "
+    "positions. Turn both the same way, and the dot product finds the difference.",
+    _turning(ref.rope, _at(lambda at: -at), _still),
+)
+ROPE_ATTENTION.mistake(
+    "positions-from-wrong-axis",
+    "Your positions count the heads, the sequences or the features. They should count the tokens, "
+    "which are axis 1 of `x` but axis 2 once the heads are split.",
+    *(
+        using(
+            ref.rope_attention,
+            rope=lambda h, at, base, axis=axis: ref.rope(h, torch.arange(h.shape[axis]), base),
+        )
+        for axis in (1, 0, 3)
+    ),
+)
+add_head_mistakes(ROPE_ATTENTION)
+ROPE_ATTENTION.mistake(
+    "rope-clockwise",
+    "Your scores are those of pairs that turn clockwise, and here they turn anticlockwise. "
+    "Swapping the sine with the cosine, or the two numbers of a pair, has the same effect. You "
+    "may call your own `rope`.",
+    using(ref.rope_attention, rope=_at(lambda at: -at)),
+    convention=True,
+)
+# A score cannot show a slip that moves or mirrors the queries and the keys alike.
+inherit(
+    ROPE_ATTENTION,
+    ROPE,
+    skip="pairs-not-interleaved halves-interleaved sin-and-cos-swapped pair-order-swapped "
+    "positions-ignored positions-shifted positions-rounded angle-ignores-position "
+    "angle-follows-head angle-is-a-sum angles-not-a-table",
 )

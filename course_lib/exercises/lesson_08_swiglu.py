@@ -1,10 +1,15 @@
 """The checks for lesson 08, SwiGLU."""
 
+import math
+
+import torch
 from torch import Tensor, tensor
 
 from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
+from course_lib.checking.exercise import Function
 from course_lib.checking.properties import separate_rows, separate_sequences
+from course_lib.exercises.composition import inherit
 
 # silu
 
@@ -31,6 +36,65 @@ SILU = Exercise(
     cases=_silu_cases,
     builtins=("silu",),
 )
+
+SILU.mistake(
+    "sigmoid-alone",
+    "You return the sigmoid by itself, which never rises above 1. It says how much of each number "
+    "to let through; the number itself is missing.",
+    torch.sigmoid,
+)
+SILU.mistake(
+    "silu-is-relu",
+    "Your function is ReLU, with a sharp corner at 0 and nothing below it. SiLU is smooth, and "
+    "dips a little below 0.",
+    torch.relu,
+    lambda x: x.relu() * x.sigmoid(),
+)
+SILU.mistake(
+    "sigmoid-mirrored",
+    "Your sigmoid is mirrored: it lets negative numbers through and blocks positive ones. Check "
+    "the sign inside `exp`.",
+    lambda x: x * (-x).sigmoid(),
+    lambda x: x / (1 + x.exp()),
+)
+SILU.mistake(
+    "sigmoid-miswritten",
+    "What you multiply by is not the sigmoid, which always lies between 0 and 1. Compare yours "
+    "with 1 / (1 + exp(-x)), sign by sign and bracket by bracket.",
+    lambda x: x / (1 - (-x).exp()),
+    lambda x: x + (-x).exp(),
+    lambda x: x * (1 + (-x).exp()),
+    lambda x: x / (-x).exp(),
+    lambda x: x / x.sigmoid(),
+    lambda x: x / (1 - x.exp()),
+)
+SILU.mistake(
+    "sigmoid-added",
+    "You add the sigmoid to the number. They should be multiplied.",
+    lambda x: x + x.sigmoid(),
+)
+SILU.mistake(
+    "silu-other-curve",
+    "You use another curve in place of the sigmoid. Each number should be multiplied by its own "
+    "sigmoid, and by nothing else.",
+    lambda x: x * x.tanh(),
+    lambda x: x * x.softmax(-1),
+    torch.nn.functional.gelu,
+    lambda x: x * (1.702 * x).sigmoid(),
+)
+SILU.mistake(
+    "product-inside-sigmoid",
+    "Your multiplication is inside the sigmoid. The sigmoid should see `x` alone. Check your "
+    "brackets.",
+    lambda x: (x * x).sigmoid(),
+)
+SILU.mistake(
+    "sigmoid-overflows",
+    "Your formula is right, but `exp` of a large number is inf, and inf / inf is NaN. Is there a "
+    "way to write the sigmoid with only one `exp`?",
+    lambda x: x * x.exp() / (1 + x.exp()),
+)
+
 
 # swiglu
 
@@ -69,6 +133,102 @@ SWIGLU = Exercise(
     properties=(separate_sequences("x"), separate_rows("x")),
 )
 
+
+def _gated(combine: Function) -> Function:
+    """Make an answer from combine(x @ w_gate, x @ w_up)."""
+    return lambda x, w_gate, w_up, w_down: combine(x @ w_gate, x @ w_up) @ w_down
+
+
+SWIGLU.mistake(
+    "silu-on-wrong-branch",
+    "Your SiLU is on the `w_up` branch. It belongs on the gate. Either would train, but trained "
+    "weights only work the way that they were trained.",
+    _gated(lambda gate, up: gate * ref.silu(up)),
+)
+SWIGLU.mistake(
+    "silu-around-product",
+    "Your SiLU is around the product of the two branches. It should shape the gate alone, before "
+    "the multiplication. Check your brackets.",
+    _gated(lambda gate, up: ref.silu(gate * up)),
+)
+SWIGLU.mistake(
+    "silu-on-both-branches",
+    "You apply SiLU to both branches. Only the gate gets it; the content passes as it is.",
+    _gated(lambda gate, up: ref.silu(gate) * ref.silu(up)),
+)
+SWIGLU.mistake(
+    "silu-missing",
+    "You multiply the two projections with no SiLU. The gate needs it, so that it is nearly shut "
+    "for negative numbers.",
+    _gated(lambda gate, up: gate * up),
+)
+SWIGLU.mistake(
+    "up-branch-missing",
+    "`w_up` plays no part, so this is an ordinary MLP with SiLU. The gate needs a second "
+    "projection to act on.",
+    _gated(lambda gate, up: ref.silu(gate)),
+)
+SWIGLU.mistake(
+    "branches-added",
+    "You add the two branches. A gate has to multiply: that is how one feature can switch another "
+    "off.",
+    _gated(lambda gate, up: ref.silu(gate) + up),
+)
+SWIGLU.mistake(
+    "gate-is-sigmoid",
+    "Your gate is a plain sigmoid, which makes this the older GLU. SiLU is the sigmoid times the "
+    "number itself.",
+    _gated(lambda gate, up: gate.sigmoid() * up),
+)
+SWIGLU.mistake(
+    "gate-other-activation",
+    "Your gate uses another activation. The Swi in SwiGLU is for Swish, which is another name for "
+    "SiLU.",
+    *(
+        _gated(lambda gate, up, f=f: f(gate) * up)
+        for f in (torch.relu, torch.tanh, torch.nn.functional.gelu)
+    ),
+)
+SWIGLU.mistake(
+    "gate-multiplied-twice",
+    "The gate's projection is multiplied in twice, or goes through SiLU twice. `silu` already "
+    "includes the product with its input.",
+    _gated(lambda gate, up: gate * ref.silu(gate) * up),
+    _gated(lambda gate, up: ref.silu(ref.silu(gate)) * up),
+)
+SWIGLU.mistake(
+    "silu-before-projection",
+    "Your SiLU acts on `x`, or on the weights, before the projection. It should act on the "
+    "projection's result.",
+    lambda x, w_gate, w_up, w_down: ((ref.silu(x) @ w_gate) * (x @ w_up)) @ w_down,
+    lambda x, w_gate, w_up, w_down: ((x @ ref.silu(w_gate)) * (x @ w_up)) @ w_down,
+)
+SWIGLU.mistake(
+    "silu-on-output",
+    "You apply SiLU to the output. Nothing should follow `w_down`.",
+    lambda *args: ref.silu(ref.swiglu(*args)),
+    lambda *args: ref.silu(_gated(torch.mul)(*args)),
+)
+SWIGLU.mistake(
+    "w_down-missing",
+    "You return the gated vector, which is F wide. It still has to be narrowed to D.",
+    lambda x, w_gate, w_up, w_down: ref.silu(x @ w_gate) * (x @ w_up),
+)
+SWIGLU.mistake(
+    "brackets-missing",
+    "Your gate multiplies `x` itself, before the `w_up` projection. `*` and `@` are worked from "
+    "left to right, so the second projection needs its own brackets.",
+    lambda x, w_gate, w_up, w_down: ref.silu(x @ w_gate) * x @ w_up @ w_down,
+)
+SWIGLU.mistake(
+    "input-added",
+    "You add `x` on to the result. The residual addition is made outside, by the code that calls "
+    "this layer.",
+    lambda x, *weights: x + ref.swiglu(x, *weights),
+)
+inherit(SWIGLU, SILU, only="sigmoid-mirrored sigmoid-miswritten sigmoid-added")
+
+
 # matched_hidden_width
 
 MATCHED_HIDDEN_WIDTH = Exercise(
@@ -83,4 +243,60 @@ MATCHED_HIDDEN_WIDTH = Exercise(
         "rounds down and gives an int.",
     ),
     cases=lambda draw: [case(width) for width in (3, 4, 5, 1, 48, 64, 128, 577)],
+)
+
+MATCHED_HIDDEN_WIDTH.mistake(
+    "width-not-whole",
+    "You return a float. A width has to be a whole number, and `/` gives a float even when the "
+    "division is exact.",
+    lambda width: 8 * width / 3,
+)
+MATCHED_HIDDEN_WIDTH.mistake(
+    "width-rounded-up",
+    "You sometimes round up, and then SwiGLU has more weights than the MLP. It may have no more.",
+    lambda width: round(8 * width / 3),
+    lambda width: math.ceil(8 * width / 3),
+    lambda width: 8 * width // 3 + 1,
+)
+MATCHED_HIDDEN_WIDTH.mistake(
+    "rounded-too-early",
+    "You round before you have finished multiplying, so the result is smaller than it could be. "
+    "Divide last.",
+    lambda width: 8 * (width // 3),
+    lambda width: 2 * width,
+    lambda width: 2 * (4 * width // 3),
+    lambda width: 4 * (2 * width // 3),
+)
+MATCHED_HIDDEN_WIDTH.mistake(
+    "same-width",
+    "You keep F at 4 * width. SwiGLU has three matrices where the MLP has two, so at the same F "
+    "it is half as large again.",
+    lambda width: 4 * width,
+)
+MATCHED_HIDDEN_WIDTH.mistake(
+    "one-mlp-matrix-counted",
+    "Your F is about half of what fits. How many matrices has the ReLU MLP?",
+    lambda width: 4 * width // 3,
+)
+MATCHED_HIDDEN_WIDTH.mistake(
+    "ratio-upside-down",
+    "Your F is larger than the MLP's. SwiGLU has more matrices, so each has to be smaller. Is "
+    "your fraction upside down?",
+    lambda width: 6 * width,
+)
+MATCHED_HIDDEN_WIDTH.mistake(
+    "factor-four-missing",
+    "You match an MLP whose hidden width is D. The one to match has a hidden width of 4 * width.",
+    lambda width: 2 * width // 3,
+)
+MATCHED_HIDDEN_WIDTH.mistake(
+    "weights-not-width",
+    "You return a number of weights. The hidden width F is wanted, and each matrix holds D * F.",
+    lambda width: 8 * width * width // 3,
+    lambda width: 8 * width * width,
+)
+MATCHED_HIDDEN_WIDTH.mistake(
+    "equal-not-allowed",
+    "When the two can have exactly as many weights, you stop one short. Equal is allowed.",
+    lambda width: (8 * width - 1) // 3,
 )

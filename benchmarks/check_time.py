@@ -1,0 +1,68 @@
+"""Time every check once torch is loaded: `python benchmarks/check_time.py`.
+
+Each exercise is judged on a right answer, and on a wrong one that no known mistake explains.
+The second is the slow path, because the whole catalogue is tried. Exits with 1 if a check is over
+the limit in processor time, which another busy program disturbs far less than the clock.
+"""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import torch
+
+from course_lib.exercises import EXERCISES, judge
+
+LIMIT = 0.3  # seconds
+REPEATS = 5
+
+
+def own_copy(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same code as a learner's would be: not the reference itself, and watched line by line."""
+    return FunctionType(function.__code__.replace(co_filename="<cell>"), function.__globals__)
+
+
+def spoil(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(spoil, value))
+    if isinstance(value, list | str):
+        return value[1:] + value[:1]
+    if isinstance(value, torch.Tensor):
+        return value + value.sin() / 7 if value.is_floating_point() else value.roll(1)
+    return not value if isinstance(value, bool) else value // 2
+
+
+def measure(name: str, answer: Callable[..., Any], *, passes: bool) -> tuple[float, float]:
+    """Return the median seconds, by the clock and on the processor."""
+    wall, processor = [], []
+    for seed in range(REPEATS):
+        started = time.perf_counter(), time.process_time()
+        verdict = judge(name, answer, seed=seed)
+        wall.append(time.perf_counter() - started[0])
+        processor.append(time.process_time() - started[1])
+        if verdict.passed != passes:
+            raise RuntimeError(f"{name} got the wrong verdict: {verdict.message}")
+    return statistics.median(wall), statistics.median(processor)
+
+
+def main() -> int:
+    torch.set_num_threads(1)
+    print(f"Median of {REPEATS}, in seconds.")
+    print(f"{'exercise':<24}{'right: wall':>12}{'cpu':>8}{'wrong: wall':>14}{'cpu':>8}")
+    slowest = {}
+    for name, exercise in EXERCISES.items():
+        answer = own_copy(exercise.oracle)
+        right = measure(name, answer, passes=True)
+        wrong = measure(name, lambda *args, answer=answer: spoil(answer(*args)), passes=False)
+        slowest[name] = max(right[1], wrong[1])
+        print(f"{name:<24}{right[0]:>12.3f}{right[1]:>8.3f}{wrong[0]:>14.3f}{wrong[1]:>8.3f}")
+    name = max(slowest, key=slowest.__getitem__)
+    print(f"Slowest: {name}, {slowest[name]:.3f} s of processor time. The limit is {LIMIT} s.")
+    return int(slowest[name] > LIMIT)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,168 @@
+"""Patterns in wrong values that need no catalogue. Each must hold on every input that it can."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from course_lib.checking import describe
+from course_lib.checking.forms import swapped_axes
+from course_lib.checking.running import Answer
+from course_lib.checking.trials import Trial, first_failure
+from course_lib.checking.values import is_plain_tensor, same
+from course_lib.checking.verdict import Verdict, refuse
+
+
+def not_finite(answer: Answer, trials: list[Trial]) -> Verdict | None:
+    trial = first_failure(trials)
+    if not isinstance(trial.got, Tensor) or trial.got.isfinite().all():
+        return None
+    bad = ~trial.got.isfinite()
+    if bad.all():
+        where = "in every entry"
+    else:
+        where = (
+            f"in {int(bad.sum())} of {bad.numel()} entries, first at {bad.nonzero()[0].tolist()}"
+        )
+    is_nan = bool(trial.got.isnan().any())
+    return refuse(
+        "nan" if is_nan else "infinite",
+        f"Your result has {'NaN (not a number)' if is_nan else 'an infinity'} {where}, and it "
+        "would spread to everything computed from it. The usual sources are the `exp` of a large "
+        "number, a division by 0, the root or log of a negative number, and inf - inf or 0 * inf. "
+        "Print each step to find the first that has one.",
+        trial.example(),
+    )
+
+
+def not_repeatable(answer: Answer, trials: list[Trial]) -> Verdict | None:
+    trial = first_failure(trials)
+    if same(answer.call(trial.case.args).value, trial.got):
+        return None
+    return refuse(
+        "not-repeatable",
+        "Called twice on the same input, your function gave two different results. It should "
+        "depend on its arguments alone. Does it draw random numbers, make new weights, or keep "
+        "something from one call to the next?",
+    )
+
+
+def returns_input(answer: Answer, trials: list[Trial]) -> Verdict | None:
+    for i, name in enumerate(answer.exercise.parameters):
+        if all(same(trial.got, trial.case.args[i]) for trial in trials):
+            return refuse(
+                "returns-input",
+                f"Your function returns `{name}` just as it came in. Is the result of your work "
+                "kept under a name, and is that the name which you return?",
+                first_failure(trials).example(),
+            )
+    return None
+
+
+def transposed_result(answer: Answer, trials: list[Trial]) -> Verdict | None:
+    failed = [trial for trial in trials if not trial.right]
+    if not all(is_plain_tensor(t.got) and swapped_axes(t.got, t.want) for t in failed):
+        return None
+    return refuse(
+        "axes-swapped",
+        "Your numbers are right, but two axes have changed places, as rows and columns do in a "
+        "transpose. Which index is which?",
+        failed[0].example(),
+    )
+
+
+def scaled_or_shifted(answer: Answer, trials: list[Trial]) -> Verdict | None:
+    pairs = [(_numbers(trial.got), _numbers(trial.want)) for trial in trials]
+    if any(got is None or want is None or got.shape != want.shape for got, want in pairs):
+        return None
+    found = [(got, want) for got, want in pairs if got is not None and want is not None]
+    got, want = next(pair for pair, trial in zip(found, trials, strict=True) if not trial.right)
+    factor, offset = _factor(got, want), float((got - want).mean())
+    example = first_failure(trials).example()
+    if all(same(got, -want) for got, want in found):
+        return refuse(
+            "wrong-sign",
+            "Every number has the right size and the wrong sign. Look for a minus too many or "
+            "too few, or a subtraction the wrong way round.",
+            example,
+        )
+    if abs(factor) > 1e-9 and all(same(got, factor * want) for got, want in found):
+        return refuse(
+            "constant-factor",
+            f"On every input, your result is {factor:.4g} times the wanted one. So the structure "
+            "is right: look for a constant that multiplies or divides, or a term counted twice.",
+            example,
+        )
+    if all(same(got, want + offset) for got, want in found):
+        return refuse(
+            "constant-offset",
+            f"On every input, your numbers are {abs(offset):.4g} too "
+            f"{'high' if offset > 0 else 'low'}. Look for a constant that is added or taken away, "
+            "or for counting that starts in the wrong place.",
+            example,
+        )
+    if (
+        want.numel() > 2
+        and abs(factor) > 1e-9
+        and all(same(a, _factor(a, b) * b) for a, b in found)
+    ):
+        return refuse(
+            "wrong-scale",
+            f"Your result is the wanted one times a single number, here {factor:.4g}, which "
+            "changes from input to input. Do you divide or multiply by a size where you should "
+            "not, or take a mean where a sum belongs?",
+            example,
+        )
+    return None
+
+
+def _numbers(value: Any) -> Tensor | None:
+    if is_plain_tensor(value):
+        return None if value.dtype == torch.bool else value.detach().double()
+    items = value if isinstance(value, list) else [value]
+    return torch.tensor(items).double() if all(type(item) is int for item in items) else None
+
+
+def _factor(got: Tensor, want: Tensor) -> float:
+    return float((got * want).sum() / (want * want).sum().clamp(min=1e-30))
+
+
+def works_only_for(trials: list[Trial]) -> str | None:
+    """If one shape separates the inputs that passed from those that failed, say which."""
+    right, wrong = [t for t in trials if t.right], [t for t in trials if not t.right]
+    if not right or len(wrong) < 2:
+        return None
+    exercise = trials[0].exercise
+
+    def shared(measure: Callable[[Trial], int | None]) -> int | None:
+        found = {measure(trial) for trial in right}
+        return found.pop() if len(found) == 1 and found.isdisjoint(map(measure, wrong)) else None
+
+    name = exercise.parameters[0]
+    if "..." in exercise.axes.get(name, ""):
+        count = shared(lambda trial: trial.case.args[0].ndim)
+        if count is not None:
+            return (
+                f"Your function is right when `{name}` has {count} "
+                f"{'axis' if count == 1 else 'axes'}, and not otherwise. The docstring's `...` "
+                "stands for any number of axes, so count them from the end: -1 is the last."
+            )
+    sizes = {
+        id(trial): describe.axis_sizes(exercise, exercise.named(trial.case.args))
+        for trial in trials
+    }
+    for axis in sizes[id(right[0])]:
+        size = shared(lambda trial, axis=axis: sizes[id(trial)].get(axis))  # type: ignore[misc]
+        # A lone success at size 1 is no clue: there, most slips make no difference.
+        if size is not None and size > 1 and len(right) > 1:
+            return (
+                f"Your function is right on the inputs where {axis} is {size}, and on no others. "
+                "Is a size written into the code, where it should be read from a `.shape`?"
+            )
+    return None
+
+
+def one_shape_only(answer: Answer, trials: list[Trial]) -> Verdict | None:
+    message = works_only_for(trials)
+    return refuse("one-shape-only", message, first_failure(trials).example()) if message else None

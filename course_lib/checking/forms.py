@@ -1,0 +1,112 @@
+"""Explaining a result of the wrong type, shape or dtype."""
+
+from itertools import combinations
+from typing import Any
+
+from torch import Tensor
+
+from course_lib.checking import describe
+from course_lib.checking.trials import Trial
+from course_lib.checking.values import is_plain_tensor, same
+from course_lib.checking.verdict import Verdict, refuse
+
+
+def wrong_form(trial: Trial) -> Verdict | None:
+    got, want = trial.got, trial.want
+    if got is None:
+        return refuse(
+            "no-return",
+            "Your function returned nothing, which Python shows as `None`. Working a value out, "
+            "or printing it, does not hand it back. Does every path reach a `return`?",
+        )
+    if not _right_type(got, want):
+        return _wrong_type(trial)
+    for mine, wanted in zip(got, want, strict=True) if isinstance(want, tuple) else [(got, want)]:
+        if isinstance(wanted, Tensor):
+            if mine.shape != wanted.shape:
+                return _wrong_shape(trial, mine, wanted)
+            if mine.dtype != wanted.dtype and not trial.exercise.any_dtype:
+                return _wrong_dtype(mine, wanted)
+    return None
+
+
+def _right_type(got: Any, want: Any) -> bool:
+    if isinstance(want, Tensor):
+        return is_plain_tensor(got)
+    if isinstance(want, tuple):
+        fits = isinstance(got, tuple | list) and len(got) == len(want)
+        return fits and all(map(_right_type, got, want))
+    if isinstance(want, list):
+        return isinstance(got, list) and all(type(a) is type(b) for a in got for b in want[:1])
+    return type(got) is type(want)
+
+
+def _wrong_type(trial: Trial) -> Verdict:
+    got, want = trial.got, trial.want
+    wanted = describe.kind(want) + (f" ({len(want)} of them)" if isinstance(want, tuple) else "")
+    if callable(got):
+        advice = "Was a function or method named, but not called with brackets?"
+    elif isinstance(want, Tensor) and isinstance(got, tuple | list):
+        advice = "The next step needs one tensor. Look at what follows `return`."
+    elif isinstance(want, Tensor):
+        advice = "Training needs a tensor, because only a tensor remembers how it was computed."
+    elif isinstance(want, int) and isinstance(got, float):
+        advice = "In Python `/` always gives a float; `//` gives an int."
+    else:
+        advice = "The code that calls it relies on that type."
+    return refuse(
+        "wrong-type",
+        f"Your function should return {wanted}, and it returned {describe.kind(got)}. {advice}",
+        describe.table(("yours", describe.show(got)), ("wanted", describe.show(want))),
+    )
+
+
+def _wrong_shape(trial: Trial, got: Tensor, want: Tensor) -> Verdict:
+    exercise = trial.exercise
+    rows = describe.table(
+        *describe.input_rows(exercise, trial.case, numbers=False),
+        ("yours", f"shape {describe.shape(got)}"),
+        ("wanted", f"shape {describe.with_axes(exercise, 'return', want)}"),
+    )
+    if same(got.squeeze(), want.squeeze()):
+        return refuse(
+            "extra-axis" if got.ndim > want.ndim else "missing-axis",
+            "Your numbers are right, but the shape differs by an axis of size 1, which later "
+            "steps would broadcast in the wrong way. Look at each `keepdim`, `squeeze` and "
+            "`unsqueeze`. With no argument, `squeeze` removes every axis of size 1.",
+            rows,
+        )
+    if axes := swapped_axes(got, want):
+        return refuse(
+            "axes-swapped",
+            f"Your numbers are right, but axes {axes[0]} and {axes[1]} have changed places. Is "
+            "there a transpose too many or too few, or a product the wrong way round?",
+            rows,
+        )
+    if same(got.flatten(), want.flatten()):
+        return refuse(
+            "wrong-grouping",
+            "Your numbers are right and in the right order, but they are grouped into the wrong "
+            "axes. If you flattened or reshaped along the way, do you restore the shape?",
+            rows,
+        )
+    return refuse(
+        "wrong-shape",
+        "Your result has the wrong shape. Print the shape after each step, and find the first "
+        "one that you did not expect.",
+        rows,
+    )
+
+
+def swapped_axes(got: Tensor, want: Tensor) -> tuple[int, int] | None:
+    pairs = combinations(range(got.ndim), 2)
+    return next((pair for pair in pairs if same(got.transpose(*pair), want)), None)
+
+
+def _wrong_dtype(got: Tensor, want: Tensor) -> Verdict:
+    return refuse(
+        "wrong-dtype",
+        f"Your result holds `{got.dtype}`, and the steps after it need `{want.dtype}`. Work in "
+        "any dtype that you like inside, and look at where the result's own comes from: a new "
+        "tensor's `dtype=`, or a conversion such as `.double()` or `.long()`.",
+    )

@@ -1,0 +1,52 @@
+"""Making a wrong answer out of the reference, by exchanging one of the functions that it calls.
+
+A learner may write out an earlier step again instead of calling it, and slip there. So a slip is
+catalogued once, with the exercise that it belongs to, and later exercises inherit it.
+"""
+
+from dataclasses import replace
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+from course_lib import reference
+from course_lib.checking import Exercise
+from course_lib.checking.exercise import Function
+
+
+def using(outer: Function, **parts: Function) -> Function:
+    """Return the reference function `outer`, with these parts in use however deep the call."""
+
+    @cache
+    def linked() -> Function:
+        namespace = dict(vars(reference))
+        for name, value in namespace.items():
+            if isinstance(value, FunctionType):
+                namespace[name] = FunctionType(value.__code__, namespace, name, value.__defaults__)
+        function = namespace[outer.__name__]
+        namespace.update(parts)
+        return function
+
+    def wrong(*args: Any) -> Any:
+        return linked()(*args)
+
+    return wrong
+
+
+def inherit(outer: Exercise, inner: Exercise, *, only: str = "", skip: str = "") -> None:
+    """Give outer the mistakes of an exercise that it calls. only and skip are spaced-out ids.
+
+    Skip those that make no difference in outer, or that only make it crash. An id that outer has
+    already keeps its own explanation.
+    """
+    chosen = [inner.known(id) for id in only.split()] or inner.mistakes
+    left_out = {inner.known(id).id for id in skip.split()} | {known.id for known in outer.mistakes}
+    for mistake in chosen:
+        if mistake.id in left_out:
+            continue
+        message = mistake.message
+        if mistake.origin is None:
+            message += f" (This is the step that `{inner.name}` does, and you may call that.)"
+        answers = tuple(using(outer.oracle, **{inner.name: wrong}) for wrong in mistake.answers)
+        origin = mistake.origin or inner.name
+        outer.mistakes.append(replace(mistake, message=message, answers=answers, origin=origin))
