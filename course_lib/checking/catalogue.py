@@ -1,7 +1,6 @@
 """Recognising a known mistake: it must behave as the answer did on every input."""
 
 from collections.abc import Iterable
-from itertools import islice
 
 import torch
 
@@ -9,6 +8,9 @@ from course_lib.checking.exceptions import headline
 from course_lib.checking.exercise import Function, Mistake
 from course_lib.checking.trials import Trial
 from course_lib.checking.values import agrees, is_plain_tensor, same
+
+# A slip can magnify rounding, so a result that is far from right need not match so closely.
+FAR, LOOSE = 1000.0, 30.0  # as multiples of the usual tolerance
 
 
 def shows_wrong_value(trial: Trial) -> bool:
@@ -22,24 +24,40 @@ def shows_wrong_value(trial: Trial) -> bool:
 
 
 def recognise(mistakes: Iterable[Mistake], trials: list[Trial]) -> Mistake | None:
-    """With no wrong value to go by, the errors must match too, and only one mistake may fit."""
+    """Return the first mistake that matches the wrong values closely.
+
+    On weaker evidence (a loose match, or only NaNs and errors), just one mistake may fit.
+    """
     # Wrong values first: they rule out nearly every candidate in one call.
     ordered = sorted(trials, key=lambda trial: (not shows_wrong_value(trial), trial.right))
-    certain = shows_wrong_value(ordered[0])
+    by_value = shows_wrong_value(ordered[0])
+    close = [trial.case.slack for trial in ordered]
+    loose = [
+        trial.case.slack if same(trial.got, trial.want, slack=FAR) else LOOSE for trial in ordered
+    ]
 
-    def fits(wrong: Function) -> bool:
-        return all(_behaves_alike(wrong, trial, any_error=certain) for trial in ordered)
+    def fits(mistake: Mistake, slacks: list[float]) -> bool:
+        pairs = list(zip(ordered, slacks, strict=True))
+        return any(
+            all(_behaves_alike(wrong, *pair, any_error=by_value) for pair in pairs)
+            for wrong in mistake.answers
+        )
 
+    suspects = []
     with torch.inference_mode():
-        matches = (mistake for mistake in mistakes if any(map(fits, mistake.answers)))
-        found = list(islice(matches, 1 if certain else 2))
-    return found[0] if len(found) == 1 else None
+        for mistake in mistakes:
+            if fits(mistake, loose):
+                if by_value and fits(mistake, close):
+                    return mistake
+                suspects.append(mistake)
+    return suspects[0] if len(suspects) == 1 else None
 
 
-def _behaves_alike(wrong: Function, trial: Trial, *, any_error: bool) -> bool:
+def _behaves_alike(wrong: Function, trial: Trial, slack: float, *, any_error: bool) -> bool:
     try:
         value = wrong(*trial.case.args)  # no copy: a catalogued answer never alters its input
     except Exception as error:
         theirs = trial.outcome.error
         return theirs is not None and (any_error or headline(theirs) == headline(error))
-    return not trial.raised and same(trial.got, value, any_dtype=trial.exercise.any_dtype)
+    any_dtype = trial.exercise.any_dtype
+    return not trial.raised and same(trial.got, value, any_dtype=any_dtype, slack=slack)

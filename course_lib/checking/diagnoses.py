@@ -1,6 +1,5 @@
 """Patterns in wrong values that need no catalogue. Each must hold on every input that it can."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -130,39 +129,37 @@ def _factor(got: Tensor, want: Tensor) -> float:
 
 def works_only_for(trials: list[Trial]) -> str | None:
     """If one shape separates the inputs that passed from those that failed, say which."""
-    right, wrong = [t for t in trials if t.right], [t for t in trials if not t.right]
-    if not right or len(wrong) < 2:
-        return None
     exercise = trials[0].exercise
+    passes = sum(trial.right for trial in trials)
+    if not passes or len(trials) - passes < 2:
+        return None
 
-    def shared(measure: Callable[[Trial], int | None]) -> int | None:
-        found = {measure(trial) for trial in right}
-        return found.pop() if len(found) == 1 and found.isdisjoint(map(measure, wrong)) else None
+    def only_among_the_right(measures: list[int | None]) -> int | None:
+        right = {size for size, trial in zip(measures, trials, strict=True) if trial.right}
+        size = right.pop()
+        return size if not right and measures.count(size) == passes else None
 
     name = exercise.parameters[0]
     if "..." in exercise.axes.get(name, ""):
-        count = shared(lambda trial: trial.case.args[0].ndim)
+        count = only_among_the_right([trial.case.args[0].ndim for trial in trials])
         if count is not None:
-            return (
-                f"Your function is right when `{name}` has {count} "
-                f"{'axis' if count == 1 else 'axes'}, and not otherwise. The docstring's `...` "
-                "stands for any number of axes, so count them from the end: -1 is the last."
-            )
-    sizes = {
-        id(trial): describe.axis_sizes(exercise, exercise.named(trial.case.args))
-        for trial in trials
-    }
-    for axis in sizes[id(right[0])]:
-        size = shared(lambda trial, axis=axis: sizes[id(trial)].get(axis))  # type: ignore[misc]
-        # A lone success at size 1 is no clue: there, most slips make no difference.
-        if size is not None and size > 1 and len(right) > 1:
-            return (
-                f"Your function is right on the inputs where {axis} is {size}, and on no others. "
-                "Is a size written into the code, where it should be read from a `.shape`?"
-            )
+            axes = "1 axis" if count == 1 else f"{count} axes"
+            return f"Your function was right when `{name}` had {axes}, and not otherwise."
+    sizes = [describe.axis_sizes(exercise, exercise.named(trial.case.args)) for trial in trials]
+    for axis in sizes[0]:
+        size = only_among_the_right([found.get(axis) for found in sizes])
+        # A success at size 1 is no clue: there, most slips make no difference.
+        if size is not None and size > 1 and passes > 1:
+            return f"Your function was right when {axis} was {size}, and not otherwise."
     return None
 
 
 def one_shape_only(answer: Answer, trials: list[Trial]) -> Verdict | None:
-    message = works_only_for(trials)
-    return refuse("one-shape-only", message, first_failure(trials).example()) if message else None
+    if not (observed := works_only_for(trials)):
+        return None
+    return refuse(
+        "one-shape-only",
+        f"{observed} Is every size read from a `.shape`, and is every axis counted from the end, "
+        "with -1 for the last?",
+        first_failure(trials).example(),
+    )

@@ -64,6 +64,17 @@ MEANINGS = (
         "for `6 / 2`; `//` gives an int.",
     ),
     (
+        "backward-on-number",
+        r"'float' object has no attribute 'backward'",
+        "The loss has become a plain number by then, and a number does not remember how it was "
+        "computed. Go backward from the tensor, and take `.item()` only for the `return`.",
+    ),
+    (
+        "caret-for-power",
+        r"bitwise_xor|operand type\(s\) for \^",
+        "In Python, `^` is not a power: it combines the bits of whole numbers. A power is `**`.",
+    ),
+    (
         "torch-on-number",
         r"must be Tensor, not (int|float)|'(int|float)' object has no attribute",
         "That is a plain Python number, and torch's functions and methods want a tensor. For a "
@@ -93,7 +104,8 @@ MEANINGS = (
         r"same dtype|expected scalar type|only supports boolean masks|used as indices must be"
         r"|Expected dtype|not implemented for '|is only implemented on integer",
         "A tensor there holds the wrong kind of number. Ids are whole numbers, masks are "
-        "booleans, and the rest is float32. Print `.dtype` for each tensor on that line.",
+        "booleans, and the rest is float32. Print `.dtype` for each tensor on that line: have "
+        "two of them changed places?",
     ),
     (
         "overwrites-needed-value",
@@ -118,6 +130,42 @@ MEANINGS = (
         "method-not-called",
         r"builtin_function_or_method|'method' object",
         "A method was named but not called. It needs its brackets, as in `x.exp()`.",
+    ),
+    (
+        "function-not-called",
+        r"operand type.*'(?:function|Layer)'|must be Tensor, not (?:function|Layer)",
+        "One side of that operation is a function, and not its result. Call it on its input.",
+    ),
+    (
+        "calls-a-value",
+        r"'(\w+)' object is not callable",
+        "Something is called like a function, but it is a `{0}`. Has a variable taken the name of "
+        "a function, are round brackets standing for square ones, or was a function's result "
+        "passed where the function itself belongs?",
+    ),
+    (
+        "missing-key",
+        r"^KeyError: (.*)",
+        "The dict has no key {0}. Print its `.keys()` just before that line: is the spelling "
+        "right, are keys and values the right way round, and is it still the dict that you think?",
+    ),
+    (
+        "not-in-list",
+        r"^ValueError: (.*) is not in list",
+        "`.index` takes an item and finds its place, and {0} is not an item of that list. Square "
+        "brackets go the other way, from a place to an item. What does your loop give you?",
+    ),
+    (
+        "mask-as-index",
+        r"shape of the mask .* does not match the shape of the indexed",
+        "Indexing with a mask needs the mask to have the tensor's own shape, and this one only "
+        "broadcasts to it. `masked_fill` and `torch.where` do broadcast.",
+    ),
+    (
+        "not-probabilities",
+        r"probability tensor contains|robabilities (?:are not non-neg|do not sum|contain NaN)",
+        "The sampler needs probabilities, and got something negative, infinite or NaN. Have the "
+        "scores been through a softmax that survives large numbers?",
     ),
     (
         "index-out-of-range",
@@ -180,6 +228,6 @@ def _meaning(answer: Answer, case: Case, error: BaseException) -> tuple[str | No
         return f"{text} (the size of {' and of '.join(names)})" if names else text
 
     for mistake, pattern, meaning in MEANINGS:
-        if found := re.search(pattern, str(error)):
+        if found := re.search(pattern, f"{type(error).__name__}: {error}"):
             return mistake, meaning.format(*(named(text) for text in found.groups() if text))
     return None, ""

@@ -22,10 +22,11 @@ class Case:
     args: tuple[Any, ...]
     about: str = ""  # what is special about it; completes "This input has ..."
     gradient: bool = True  # False where right answers differ in their gradients' rounding
+    slack: float = 1.0  # above 1 where right answers lose more digits than usual
 
 
-def case(*args: Any, about: str = "", gradient: bool = True) -> Case:
-    return Case(args, about, gradient)
+def case(*args: Any, about: str = "", gradient: bool = True, slack: float = 1.0) -> Case:
+    return Case(args, about, gradient, slack)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Choosing what to say about an answer that has failed: the most specific thing that is true."""
 
 from dataclasses import replace
+from itertools import chain
 
-from course_lib.checking import diagnoses
+from course_lib.checking import diagnoses, leftovers
 from course_lib.checking.arguments import argument_mistakes, ignored_argument
 from course_lib.checking.catalogue import recognise, shows_wrong_value
 from course_lib.checking.exceptions import explain_exception, report
@@ -18,18 +19,21 @@ def explain_failure(answer: Answer, trials: list[Trial]) -> Verdict:
     if verdict := _known_mistake(answer, trials):
         return verdict
     if error is not None:
-        if message := diagnoses.works_only_for(trials):
-            verdict = explain_exception(answer, trial.case, error, message)
+        if observed := diagnoses.works_only_for(trials):
+            verdict = explain_exception(answer, trial.case, error, f"{observed} It stopped here:")
             return refuse("one-shape-only", verdict.message)
         return explain_exception(answer, trial.case, error)
-    if verdict := wrong_form(trial):
-        return verdict
+    if wrong_form(trial):
+        return _explain_form(answer, trials)
     for diagnose in (
         diagnoses.not_repeatable,
         diagnoses.returns_input,
         diagnoses.not_finite,
+        leftovers.constant_result,
         diagnoses.transposed_result,
         diagnoses.scaled_or_shifted,
+        leftovers.scrambled,
+        leftovers.part_left_undone,
         ignored_argument,
         diagnoses.one_shape_only,
         _broken_property,
@@ -54,7 +58,10 @@ def _known_mistake(answer: Answer, trials: list[Trial]) -> Verdict | None:
     certain = any(map(shows_wrong_value, trials))
     mistake = recognise(exercise.mistakes, trials)
     if mistake is None and certain:
-        mistake = recognise(argument_mistakes(exercise, trials), trials)
+        general = chain(
+            argument_mistakes(exercise, trials), leftovers.extra_step_mistakes(exercise)
+        )
+        mistake = recognise(general, trials)
     if mistake is None:
         return None
     if not certain:
@@ -65,11 +72,20 @@ def _known_mistake(answer: Answer, trials: list[Trial]) -> Verdict | None:
     return mistake.verdict("It stopped here:", report(answer, trial.case, trial.outcome.error))
 
 
+def _explain_form(answer: Answer, trials: list[Trial]) -> Verdict:
+    """On a tiny input, a wrong shape can look like a near miss. Report the worst of them."""
+    found = [form for trial in trials if not trial.raised and (form := wrong_form(trial))]
+    for mistake in ("wrong-shape", "wrong-grouping", "axes-swapped"):
+        for verdict in found:
+            if verdict.mistake == mistake:
+                return leftovers.axis_collapsed(answer, trials) or verdict
+    return found[0]
+
+
 def _broken_property(answer: Answer, trials: list[Trial]) -> Verdict | None:
-    for trial in trials:
-        if trial.right or trial.raised or wrong_form(trial):
-            continue
-        for check in answer.exercise.properties:
+    failed = [trial for trial in trials if not (trial.right or trial.raised or wrong_form(trial))]
+    for check in answer.exercise.properties:
+        for trial in failed:
             if verdict := check(answer, trial.case):
                 return refuse(verdict.mistake, verdict.message, trial.example())
     return None

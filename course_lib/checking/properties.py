@@ -26,70 +26,68 @@ def holds(test: Callable[..., bool], message: str) -> Property:
 
 def causal(name: str) -> Property:
     """Changing the last token of the (B, T, ...) argument changes no earlier position."""
-    return _unaffected(
-        name,
-        1,
-        "leak-from-future",
+    message = (
         f"When only the last token of `{name}` was changed, your result changed at earlier "
         "positions too. A model that can see ahead learns to copy the answer, and has nothing to "
-        "go on when it writes. Which step lets one position read another, and is it masked?",
+        "go on when it writes. Which step lets one position read another, and is it masked?"
     )
+    return _unaffected(name, 1, (-1,), refuse("leak-from-future", message))
 
 
-def separate_sequences(name: str) -> Property:
-    """Changing the last sequence of a batch changes no other sequence."""
-    return _unaffected(
-        name,
-        0,
-        "leak-across-batch",
-        f"When only the last sequence in `{name}` was changed, your result changed for other "
+def separate_sequences(name: str, min_axes: int = 3) -> Property:
+    """Changing one sequence changes no other, if the argument has axes enough to be a batch."""
+    message = (
+        f"When just one sequence in `{name}` was changed, your result changed for other "
         "sequences too. The sequences of a batch have nothing to do with each other. Look for a "
-        "sum, mean, softmax or reshape that takes in axis 0.",
-        min_axes=3 if name != "ids" else 2,
+        "sum, mean, softmax or reshape that takes in axis 0."
     )
+    return _unaffected(name, 0, (0, -1), refuse("leak-across-batch", message), min_axes)
 
 
 def separate_rows(name: str) -> Property:
-    """Changing the last row of the (..., N) argument changes no other row."""
-    return _unaffected(
-        name,
-        -2,
-        "leak-across-rows",
-        f"When only the last row of `{name}` was changed, other rows of your result changed too. "
+    """Changing one row of the (..., N) argument changes no other row."""
+    message = (
+        f"When just one row of `{name}` was changed, other rows of your result changed too. "
         "Here each row, the numbers along the last axis, should be handled on its own. Look for a "
-        "step that runs over another axis, or over the whole tensor.",
+        "step that runs over another axis, or over the whole tensor."
     )
+    return _unaffected(name, -2, (0, -1), refuse("leak-across-rows", message))
 
 
-def _unaffected(name: str, axis: int, mistake: str, message: str, min_axes: int = 2) -> Property:
+def _unaffected(
+    name: str, axis: int, ends: tuple[int, ...], refusal: Verdict, min_axes: int = 2
+) -> Property:
+    """Disturb the argument at each of these ends of the axis, and watch the rest of it."""
+
     def check(answer: Answer, case: Case) -> Verdict | None:
         named = answer.exercise.named(case.args)
         original = named[name]
         if original.ndim < min_axes or original.shape[axis] < 2:
             return None
         before = answer.call(case.args).value
-        after = answer.call(tuple({**named, name: _disturb(original, axis)}.values())).value
-        if not (_has_axis(before, original, axis) and _has_axis(after, original, axis)):
-            return None
-        others = original.shape[axis] - 1
-        if same(after.narrow(axis, 0, others), before.narrow(axis, 0, others), slack=SLACK):
-            return None
-        return refuse(mistake, message)
+        for end in ends:
+            args = {**named, name: _disturb(original, axis, end)}
+            after = answer.call(tuple(args.values())).value
+            if _has_axis(before, original, axis) and _has_axis(after, original, axis):
+                rest = (axis, 1 if end == 0 else 0, original.shape[axis] - 1)
+                if not same(after.narrow(*rest), before.narrow(*rest), slack=SLACK * case.slack):
+                    return refusal
+        return None
 
     return check
 
 
-def _disturb(tensor: Tensor, axis: int) -> Tensor:
+def _disturb(tensor: Tensor, axis: int, index: int) -> Tensor:
     changed = tensor.clone()
-    last = changed.select(axis, -1)
+    part = changed.select(axis, index)
     if tensor.is_floating_point():
-        last += Draw(1).normal(*last.shape)
+        part += Draw(1).normal(*part.shape)
     else:
-        last.copy_(last == 0)  # another valid id, whatever the vocabulary
+        part.copy_(part == 0)  # another valid id, whatever the vocabulary
     return changed
 
 
 def _has_axis(result: Any, original: Tensor, axis: int) -> bool:
-    return (
-        is_plain_tensor(result) and result.ndim >= 2 and result.shape[axis] == original.shape[axis]
-    )
+    if not is_plain_tensor(result) or result.ndim < 2:
+        return False
+    return result.shape[axis] == original.shape[axis]

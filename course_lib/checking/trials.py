@@ -33,7 +33,9 @@ def run_trial(answer: Answer, case: Case) -> Trial:
     exercise = answer.exercise
     want = exercise.oracle(*copy(case.args))
     outcome = answer.call(case.args)
-    right = outcome.error is None and same(outcome.value, want, any_dtype=exercise.any_dtype)
+    right = outcome.error is None and same(
+        outcome.value, want, any_dtype=exercise.any_dtype, slack=case.slack
+    )
     return Trial(exercise, case, outcome, want, right)
 
 

@@ -33,11 +33,13 @@ def using(outer: Function, **parts: Function) -> Function:
     return wrong
 
 
-def inherit(outer: Exercise, inner: Exercise, *, only: str = "", skip: str = "") -> None:
+def inherit(
+    outer: Exercise, inner: Exercise, *, only: str = "", skip: str = "", answers: int | None = None
+) -> None:
     """Give outer the mistakes of an exercise that it calls. only and skip are spaced-out ids.
 
     Skip those that make no difference in outer, or that only make it crash. An id that outer has
-    already keeps its own explanation.
+    already keeps its own explanation. Where outer is slow to run, limit the answers kept for each.
     """
     chosen = [inner.known(id) for id in only.split()] or inner.mistakes
     left_out = {inner.known(id).id for id in skip.split()} | {known.id for known in outer.mistakes}
@@ -47,6 +49,6 @@ def inherit(outer: Exercise, inner: Exercise, *, only: str = "", skip: str = "")
         message = mistake.message
         if mistake.origin is None:
             message += f" (This is the step that `{inner.name}` does, and you may call that.)"
-        answers = tuple(using(outer.oracle, **{inner.name: wrong}) for wrong in mistake.answers)
+        linked = tuple(using(outer.oracle, **{inner.name: w}) for w in mistake.answers[:answers])
         origin = mistake.origin or inner.name
-        outer.mistakes.append(replace(mistake, message=message, answers=answers, origin=origin))
+        outer.mistakes.append(replace(mistake, message=message, answers=linked, origin=origin))

@@ -105,7 +105,40 @@ LINEAR.mistake(
     "Your neurons average their weighted inputs. They should add them up.",
     lambda x, w, b: x @ w / len(w) + b,
 )
-
+LINEAR.mistake(
+    "one-input-used",
+    "Each of your neurons uses just one of its inputs. If you have a loop, does it add to a total "
+    "on every turn, or replace it?",
+    lambda x, w, b: x[..., -1:] * w[-1] + b,
+    lambda x, w, b: x[..., :1] * w[0] + b,
+)
+LINEAR.mistake(
+    "neurons-added-together",
+    "You add all the neurons' sums into one. Each neuron should keep its own: only the axis of "
+    "size I is summed over, and `@` does that already.",
+    lambda x, w, b: (x @ w).sum() + b,
+    lambda x, w, b: (x @ w).sum(-1, True) + b,
+    lambda x, w, b: (x @ w).sum(-1) + b,
+)
+LINEAR.mistake(
+    "bias-on-wrong-axis",
+    "Your bias varies from row to row. It should vary from neuron to neuron, along the last axis, "
+    "and broadcasting lines it up there with no reshaping.",
+    lambda x, w, b: x @ w + b.unsqueeze(-1),
+)
+LINEAR.mistake(
+    "weights-reshaped",
+    "You reshape or reorder `w`, so each neuron gets the wrong weights. It is (I, O) already, "
+    "with a column for each neuron.",
+    lambda x, w, b: x @ w.T.reshape(w.shape) + b,
+    lambda x, w, b: x @ w.reshape(w.shape[::-1]).T + b,
+)
+LINEAR.mistake(
+    "inputs-added-to-weights",
+    "You add the inputs to the weights. A neuron multiplies each input by its weight, and adds up "
+    "the products.",
+    lambda x, w, b: (x.unsqueeze(-1) + w).sum(-2) + b,
+)
 
 # softmax
 
@@ -121,13 +154,15 @@ def _softmax_cases(draw: Draw) -> list[Case]:
         case(
             tensor([[1e4, 9999.0, -1e4], [-1e4, -9998.0, -9999.0]]),
             about="very large and very negative scores",
+            gradient=False,
+            slack=20,  # near 10,000, float32 moves in steps of 0.001
         ),
         case(tensor([[2.0], [-3.0]]), about="only one score in each row"),
     ]
 
 
 ROWS_ARE_SHARES = holds(
-    lambda shares, *_: bool((shares >= 0).all() and ((shares.sum(-1) - 1).abs() < 1e-3).all()),
+    lambda shares, *_: bool((shares >= 0).all() and ((shares.sum(-1) - 1).abs() < 3e-3).all()),
     "Each row of your result should be shares of a whole: none below 0, and adding up to 1 along "
     "the last axis. Yours are not. What is the last thing that you do to each row?",
 )
@@ -177,12 +212,15 @@ SOFTMAX.mistake(
     _softmax_along(1, 1),
     _softmax_along(-1, 1),
     _softmax_along(1, -1),
+    lambda s: _shares(s.exp(), 1),
 )
 SOFTMAX.mistake(
     "softmax-wrong-axis",
     "Your shares add up to 1 down each column, or along some other early axis. They should add up "
     "to 1 along each row, which is the last axis. Which `dim` do you sum over?",
     *(_softmax_along(peak, axis) for axis in (0, -2) for peak in (axis, -1)),
+    *(_softmax_along(None, axis) for axis in (0, -2)),
+    *(lambda s, axis=axis: _shares(s.exp(), axis) for axis in (0, -2)),
 )
 SOFTMAX.mistake(
     "softmax-over-everything",
@@ -190,6 +228,7 @@ SOFTMAX.mistake(
     "should add up to 1 by itself. What does `.sum()` do when it is given no `dim`?",
     _softmax_along(-1, None),
     _softmax_along(None, None),
+    lambda s: _shares(s.exp(), None),
 )
 SOFTMAX.mistake(
     "softmax-global-max",
@@ -209,15 +248,20 @@ SOFTMAX.mistake(
     "A row's sum or maximum has lost its last axis, so broadcasting lines it up with the columns "
     "instead of the rows. What does `keepdim=True` do to its shape?",
     lambda s: _shares(_shifted(s).exp(), keepdim=False),
+    lambda s: _shares(s.exp(), keepdim=False),
     lambda s: _shares(_shifted(s, keepdim=False).exp()),
     lambda s: _shares(_shifted(s, keepdim=False).exp(), keepdim=False),
 )
 SOFTMAX.mistake(
     "softmax-no-exp",
     "You divide the scores by their total without `exp`. Scores can be negative, and shares "
-    "cannot. Which step makes every one of them positive?",
+    "cannot. Which step makes every one of them positive, and keeps them in order?",
     lambda s: _shares(s),
     lambda s: _shares(_shifted(s)),
+    lambda s: _shares(s.abs()),
+    lambda s: _shares(s.relu()),
+    lambda s: _shares(s * s),
+    lambda s: _shares(_shifted(s) ** 2),
 )
 SOFTMAX.mistake(
     "softmax-not-normalised",
@@ -261,6 +305,7 @@ SOFTMAX.mistake(
     "overflow. Which number should be taken away from the row?",
     lambda s: _shares((s - s.amin(-1, True)).exp()),
     lambda s: _shares((s - s.mean(-1, True)).exp()),
+    lambda s: _shares((s - s.abs().amax(-1, True)).exp()),
 )
 SOFTMAX.mistake(
     "softmax-shift-after-exp",
@@ -311,7 +356,69 @@ SOFTMAX.mistake(
     *(lambda s, n=n: ref.softmax(s.clamp(-n, n)) for n in (20, 50, 80)),
     lambda s: _shares(s.clamp(max=80).exp()),
 )
-
+SOFTMAX.mistake(
+    "softmax-upside-down",
+    "You divide the total by each part, or multiply the two. A share is the part divided by the "
+    "total.",
+    lambda s: 1 / ref.softmax(s),
+    lambda s: (e := _shifted(s).exp()) * e.sum(-1, True),
+)
+SOFTMAX.mistake(
+    "softmax-extra-in-total",
+    "Your rows add up to a little less than 1, because something is added to the total that you "
+    "divide by. After the shift that total is at least 1, so it needs no guard against 0.",
+    *(
+        lambda s, extra=extra: (e := _shifted(s).exp()) / (e.sum(-1, True) + extra)
+        for extra in (1.0, 0.1, 0.01, 0.001)
+    ),
+)
+SOFTMAX.mistake(
+    "softmax-wrong-divisor",
+    "You divide each row by something other than its total, so it does not add up to 1. Look at "
+    "the bottom of your fraction.",
+    *(
+        lambda s, by=by: (e := _shifted(s).exp()) / by(e)
+        for by in (
+            lambda e: e.shape[-1],
+            lambda e: e.norm(dim=-1, keepdim=True),
+            lambda e: e.cumsum(-1),
+            lambda e: e.sum(-1, True) ** 2,
+            lambda e: e.sum(-1, True).log(),
+        )
+    ),
+)
+SOFTMAX.mistake(
+    "softmax-total-subtracted",
+    "You take the total away from the exponentials. A share is a part divided by the total.",
+    lambda s: (e := _shifted(s).exp()) - e.sum(-1, True),
+)
+SOFTMAX.mistake(
+    "softmax-scores-scaled",
+    "You rescale the scores before `exp`, which makes the shares sharper or flatter than they "
+    "should be. Softmax takes its scores as they come.",
+    *(
+        lambda s, by=by: ref.softmax(s / by(s.shape[-1]))
+        for by in (math.sqrt, float, lambda n: 2, lambda n: 0.5)
+    ),
+)
+SOFTMAX.mistake(
+    "softmax-exp-twice",
+    "You apply `exp` twice before dividing. Once is enough.",
+    lambda s: _shares(_shifted(s).exp().exp()),
+    lambda s: ref.softmax(s.exp()),
+)
+SOFTMAX.mistake(
+    "softmax-picks-the-best",
+    "Your largest score takes everything. That is the hard maximum; softmax gives every score a "
+    "share.",
+    lambda s: (_shifted(s) == 0).float(),
+)
+SOFTMAX.mistake(
+    "softmax-loses-minus-infinity",
+    "A score of -inf gets a share from you, and it should get exactly none. It needs no special "
+    "treatment: `exp(-inf)` is 0.",
+    lambda s: ref.softmax(s.nan_to_num(neginf=0.0)),
+)
 
 # cross_entropy
 
@@ -326,7 +433,7 @@ def _cross_entropy_cases(draw: Draw) -> list[Case]:
         case(
             draw.normal(4, 2, 6),
             draw.ids(6, 2, 4).T,
-            about="targets that are not in order in memory, as a slice of longer text will be",
+            about="targets stored out of order in memory, as a slice of a batch will be",
         ),
     ]
 
@@ -398,6 +505,9 @@ CROSS_ENTROPY.mistake(
     lambda z, t: _surprises(z, t).sum() / len(z),
     lambda z, t: _surprises(z, t).sum() / z.shape[-1],
     lambda z, t: _surprises(z, t).sum() / z.numel(),
+    lambda z, t: _surprises(z, t).sum() / (t.numel() - 1),
+    lambda z, t: _surprises(z, t).sum() / t.shape[-1],
+    lambda z, t: _surprises(z, t).sum(-1).mean(),
 )
 CROSS_ENTROPY.mistake(
     "loss-not-in-nats",
@@ -457,6 +567,7 @@ CROSS_ENTROPY.mistake(
     "of its own prediction.",
     lambda z, t: -z.log_softmax(-1)[t].mean(),
     _flat(lambda z, t: -z.log_softmax(-1)[t].mean()),
+    _flat(lambda z, t: -z.log_softmax(-1).gather(0, t.unsqueeze(-1)).mean()),
     _flat(lambda z, t: -z.log_softmax(-1)[t, torch.arange(len(t))].mean()),
 )
 CROSS_ENTROPY.mistake(
@@ -487,4 +598,107 @@ CROSS_ENTROPY.mistake(
     "You add the right answer's logit to the log of the total, so a higher score for the right "
     "answer raises the loss. What does the log of a quotient turn into?",
     lambda z, t: (z.logsumexp(-1) + _pick(z, t)).mean(),
+)
+CROSS_ENTROPY.mistake(
+    "loss-padded-probability",
+    "You add something to the probability before taking its log, and it is large enough to change "
+    "the loss. None is needed here.",
+    *(
+        lambda z, t, pad=pad: -(_chances(z, t) + pad).log().mean()
+        for pad in (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0)
+    ),
+)
+CROSS_ENTROPY.mistake(
+    "loss-is-perplexity",
+    "You return `exp` of the loss, which is called the perplexity. The loss itself is wanted, in "
+    "nats.",
+    lambda z, t: _surprises(z, t).mean().exp(),
+)
+CROSS_ENTROPY.mistake(
+    "loss-picks-before-softmax",
+    "You pick out the right answers' logits first, and apply softmax to those, so the predictions "
+    "compete with each other. Softmax needs each whole row of V logits.",
+    _flat(lambda z, t: -_pick(z, t).log_softmax(-1).mean()),
+    lambda z, t: -_pick(z, t).log_softmax(-1).mean(),
+)
+CROSS_ENTROPY.mistake(
+    "loss-uses-sigmoid",
+    "You turn each logit into a probability by itself, with a sigmoid. The V tokens have to share "
+    "a total of 1, which needs softmax.",
+    lambda z, t: -_pick(z, t).sigmoid().log().mean(),
+    lambda z, t: torch.nn.functional.binary_cross_entropy_with_logits(z, torch.eye(z.shape[-1])[t]),
+)
+CROSS_ENTROPY.mistake(
+    "loss-target-off-by-one",
+    "You score the token next to the right one. Targets count from 0, as indices do, so they need "
+    "no adjusting.",
+    *(lambda z, t, by=by: _surprises(z, (t + by) % z.shape[-1]).mean() for by in (-1, 1)),
+    lambda z, t: _surprises(z, t + 1).mean(),
+    lambda z, t: _surprises(z, (t - 1).clamp(min=0)).mean(),
+)
+CROSS_ENTROPY.mistake(
+    "loss-targets-misaligned",
+    "Your predictions are scored against other predictions' targets. The two arrive lined up, and "
+    "need no shifting or reordering.",
+    _flat(lambda z, t: _surprises(z, t.roll(1)).mean()),
+    _flat(lambda z, t: _surprises(z, t.roll(-1)).mean()),
+    lambda z, t: _surprises(z[..., :-1, :], t[..., 1:]).mean(),
+    _flat(lambda z, t: _surprises(z, t[:1].expand_as(t)).mean()),
+)
+CROSS_ENTROPY.mistake(
+    "loss-wrong-normaliser",
+    "What you set against the right answer's logit is not the log of the sum of the row's "
+    "exponentials. Write out -log(softmax) for one row, and compare it with yours step by step.",
+    *(
+        lambda z, t, total=total: (total(z) - _pick(z, t)).mean()
+        for total in (
+            lambda z: z.amax(-1),
+            lambda z: z.exp().sum(-1),
+            lambda z: z.sum(-1),
+            lambda z: z.sum(-1).log(),
+            lambda z: z.exp().mean(-1).log(),
+            lambda z: z.exp().sum().log(),
+        )
+    ),
+)
+CROSS_ENTROPY.mistake(
+    "loss-shift-not-undone",
+    "You subtract each row's largest logit in one term and not in the other, so it does not "
+    "cancel. Both terms must use the same logits.",
+    lambda z, t: (_shifted(z).logsumexp(-1) - _pick(z, t)).mean(),
+    lambda z, t: (z.logsumexp(-1) - _pick(_shifted(z), t)).mean(),
+)
+CROSS_ENTROPY.mistake(
+    "loss-right-logit-missing",
+    "Your loss is the log of each row's total alone, so it does not depend on the targets. Where "
+    "does the right answer's logit come in?",
+    lambda z, t: z.logsumexp(-1).mean(),
+)
+CROSS_ENTROPY.mistake(
+    "loss-of-wrong-answers",
+    "You take the log of 1 - p, so a confident right answer costs the most. The surprise comes "
+    "from p itself.",
+    lambda z, t: -(1 - _chances(z, t)).log().mean(),
+)
+CROSS_ENTROPY.mistake(
+    "loss-is-squared-error",
+    "Your loss is a squared error, as in micrograd. For probabilities the loss is a surprise, "
+    "which comes from a logarithm.",
+    lambda z, t: (ref.softmax(z) - torch.eye(z.shape[-1])[t]).square().mean(),
+    lambda z, t: (1 - _chances(z, t)).square().mean(),
+)
+CROSS_ENTROPY.mistake(
+    "loss-not-the-mean",
+    "Your loss is the largest, the smallest or the middle surprise. Every prediction should count "
+    "equally, in a mean.",
+    *(
+        lambda z, t, pool=pool: pool(_surprises(z, t))
+        for pool in (torch.max, torch.min, torch.median)
+    ),
+)
+CROSS_ENTROPY.mistake(
+    "loss-log-twice",
+    "You take the log of something that is a log already. It is negative, so the result is NaN. "
+    "`log_softmax` includes the log.",
+    lambda z, t: -_pick(z.log_softmax(-1), t).log().mean(),
 )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import tensor
@@ -103,7 +104,13 @@ ENCODE.mistake(
     "The last character gets no id. `range(n)` already stops before n.",
     lambda text, vocab: [vocab.index(c) for c in text[:-1]],
 )
-
+ENCODE.mistake(
+    "text-split-into-words",
+    "You split the text into words. The tokens here are single characters, and looping over a "
+    "string gives those.",
+    lambda text, vocab: [vocab.index(word) for word in text.split()],
+    lambda text, vocab: [vocab.index(word) for word in text.split(" ")],
+)
 
 # decode
 
@@ -190,7 +197,12 @@ DECODE.mistake(
     "The token with id 0 is left out. It is an ordinary token, although `if i` treats 0 as false.",
     lambda ids, vocab: "".join(vocab[i] for i in ids if i),
 )
-
+DECODE.mistake(
+    "starts-with-a-space",
+    "Your text starts with a space that no id asked for. What does your string hold before the "
+    "loop?",
+    lambda ids, vocab: " " + ref.decode(ids, vocab),
+)
 
 # merge_pair
 
@@ -236,7 +248,7 @@ MERGE_PAIR = Exercise(
 
 def _merger(
     matches: Callable[[list[str], tuple[str, str]], bool] = lambda two, pair: tuple(two) == pair,
-    glue: Callable[[list[str]], list[str]] = lambda two: ["".join(two)],
+    glue: Callable[[list[str]], list[Any]] = lambda two: ["".join(two)],
     after_merge: int = 2,
     otherwise: int = 1,
     stop_short: int = 0,
@@ -253,6 +265,10 @@ def _merger(
         return merged
 
     return merge
+
+
+def _either_matches(two: list[str], pair: tuple[str, str]) -> bool:
+    return len(two) == 2 and (two[0] == pair[0] or two[1] == pair[1])
 
 
 def _merge_first(tokens: list[str], pair: tuple[str, str]) -> list[str]:
@@ -312,22 +328,10 @@ MERGE_PAIR.mistake(
 MERGE_PAIR.mistake(
     "half-of-pair-checked",
     "You merge when only one of the two tokens matches. Both have to.",
-    *(
-        _merger(matches, glue)
-        for glue in (lambda two: ["".join(two)],)
-        for matches in (
-            lambda two, pair: len(two) == 2 and two[0] == pair[0],
-            lambda two, pair: two[1:] == [pair[1]],
-            lambda two, pair: len(two) == 2 and (two[0] == pair[0] or two[1] == pair[1]),
-        )
-    ),
-    lambda tokens, pair: _merger(
-        lambda two, pair: len(two) == 2 and two[0] == pair[0], lambda two: ["".join(pair)]
-    )(tokens, pair),
-    lambda tokens, pair: _merger(
-        lambda two, pair: len(two) == 2 and (two[0] == pair[0] or two[1] == pair[1]),
-        lambda two: ["".join(pair)],
-    )(tokens, pair),
+    _merger(lambda two, pair: len(two) == 2 and two[0] == pair[0]),
+    _merger(lambda two, pair: two[1:] == [pair[1]]),
+    _merger(_either_matches),
+    lambda tokens, pair: _merger(_either_matches, lambda two: ["".join(pair)])(tokens, pair),
 )
 MERGE_PAIR.mistake(
     "compares-joined-text",
@@ -359,7 +363,29 @@ MERGE_PAIR.mistake(
     _merger(otherwise=2),
     _merger(after_merge=3),
 )
-
+MERGE_PAIR.mistake(
+    "final-pair-missed",
+    "You miss the pair when it is at the very end. Your test for there being a next token stops "
+    "one place too early.",
+    lambda tokens, pair: ref.merge_pair(tokens[:-1], pair) + tokens[-1:],
+)
+MERGE_PAIR.mistake(
+    "pair-not-glued",
+    "You find the pair, but put it in the list as a tuple or a list. It should become one string.",
+    _merger(glue=lambda two: [tuple(two)]),
+    _merger(glue=lambda two: [two]),
+)
+MERGE_PAIR.mistake(
+    "replaces-in-joined-text",
+    "You join the tokens into one string and replace the pair there, so it also matches the ends "
+    "of longer tokens. Compare whole tokens.",
+    *(
+        lambda tokens, pair, gap=gap: (
+            gap.join(tokens).replace(gap.join(pair), "".join(pair)).split(gap)
+        )
+        for gap in "| "
+    ),
+)
 
 # embed
 
@@ -374,7 +400,7 @@ def _embed_cases(draw: Draw) -> list[Case]:
         case(
             draw.ids(5, 2, 4).T,
             draw.normal(5, 3),
-            about="ids that are not in order in memory, as a slice of longer text will be",
+            about="ids stored out of order in memory, as a slice of a batch will be",
         ),
     ]
 
@@ -444,4 +470,52 @@ EMBED.mistake(
     "length D, is wanted.",
     lambda ids, table: torch.eye(len(table))[ids],
     lambda ids, table: torch.eye(len(table)).long()[ids],
+)
+EMBED.mistake(
+    "embed-loses-order",
+    "Your rows come out sorted, reversed or without their repeats. There should be one for each "
+    "id, in the order of the ids.",
+    lambda ids, table: table[ids.sort(-1).values],
+    lambda ids, table: table[ids.unique()],
+    lambda ids, table: table[ids.flip(-1)],
+)
+EMBED.mistake(
+    "embed-one-row-for-all",
+    "All your tokens get the same row. Each id should choose its own.",
+    lambda ids, table: table[ids * 0],
+    lambda ids, table: table[ids * 0 + ids.flatten()[0]],
+)
+EMBED.mistake(
+    "embed-counts-from-the-end",
+    "You count the rows from the bottom of the table. Token 0 owns the first.",
+    lambda ids, table: table.flip(0)[ids],
+    lambda ids, table: table[-ids],
+)
+EMBED.mistake(
+    "embed-wraps-ids",
+    "Some ids are wrapped round or cut off before the lookup. Every id is below V already, and "
+    "can be used as it is.",
+    lambda ids, table: table[(ids + 1) % len(table)],
+    lambda ids, table: table[ids % table.shape[1]],
+    lambda ids, table: table[ids.clamp(max=table.shape[1] - 1)],
+    lambda ids, table: table[(ids - 1).clamp(min=0)],
+    lambda ids, table: table[(ids + 1).clamp(max=len(table) - 1)],
+)
+EMBED.mistake(
+    "embed-blanks-token-zero",
+    "Token 0 gets a vector of zeros from you, as padding does in some libraries. Here it is an "
+    "ordinary token.",
+    lambda ids, table: table[ids] * (ids != 0).unsqueeze(-1),
+)
+EMBED.mistake(
+    "embed-operands-swapped",
+    "You index the ids with the table. It is the table that holds the rows, and the ids that say "
+    "which.",
+    lambda ids, table: ids[table],
+)
+EMBED.mistake(
+    "one-hot-too-short",
+    "Your one-hot vectors are only as long as the largest id needs. They have to be V long, to "
+    "match the table.",
+    lambda ids, table: torch.nn.functional.one_hot(ids).float() @ table,
 )

@@ -103,7 +103,13 @@ SHIFT_TARGETS.mistake(
     lambda ids: (ids[..., ::2], ids[..., 1::2]),
     lambda ids: (ids[..., :-1], ids[..., 1:-1]),
 )
-
+SHIFT_TARGETS.mistake(
+    "adds-one-to-ids",
+    "You add 1 to each id, which gives the next token in the vocabulary. A target is the next "
+    "token in the text.",
+    lambda ids: (ids[..., :-1], ids[..., :-1] + 1),
+    lambda ids: (ids, ids + 1),
+)
 
 # count_table
 
@@ -218,7 +224,20 @@ COUNT_TABLE.mistake(
     lambda ids, size: _tally(ids, ids[1:], int(ids.max()) + 1),
     lambda ids, size: _tally(ids, ids[1:], len(ids)),
 )
-
+COUNT_TABLE.mistake(
+    "first-pair-only",
+    "Only the first pair, or only the last, is counted. Is your `return`, or the line that makes "
+    "the table, inside the loop?",
+    lambda ids, size: _tally(ids, ids[1:2], size) if len(ids) > 1 else None,
+    lambda ids, size: _tally(ids, ids[1:2], size),
+    lambda ids, size: _tally(ids[-2:], ids[-2:][1:], size),
+)
+COUNT_TABLE.mistake(
+    "counts-positions",
+    "You index the table with positions in the text. Its rows and columns are tokens: what stands "
+    "at each position?",
+    lambda ids, size: _tally(torch.arange(len(ids)), torch.arange(1, len(ids)), size),
+)
 
 # mlp
 
@@ -319,7 +338,49 @@ MLP.mistake(
     "only the rewrite.",
     lambda x, w_in, w_out: x + ref.mlp(x, w_in, w_out),
 )
-
+MLP.mistake(
+    "w_in-used-twice",
+    "You narrow with `w_in` transposed. The way back has a matrix of its own, `w_out`.",
+    lambda x, w_in, w_out: ref.mlp(x, w_in, w_in.T),
+)
+MLP.mistake(
+    "hidden-not-used",
+    "Your second product reads `x`. It should read the hidden vector that you have just made.",
+    lambda x, w_in, w_out: x @ w_out,
+    lambda x, w_in, w_out: x.relu() @ w_out,
+)
+MLP.mistake(
+    "relu-on-weights",
+    "You apply ReLU to `w_out`. It acts on the hidden vector, and never on weights. Check your "
+    "brackets.",
+    lambda x, w_in, w_out: x @ w_in @ w_out.relu(),
+    lambda x, w_in, w_out: ref.mlp(x, w_in, w_out.relu()),
+    lambda x, w_in, w_out: x @ (w_in @ w_out).relu(),
+)
+MLP.mistake(
+    "relu-altered",
+    "Your activation is close to ReLU, but it is squared, capped, or has its corner in another "
+    "place. ReLU is the larger of the number and 0.",
+    *(
+        lambda x, w_in, w_out, f=f: f(x @ w_in) @ w_out
+        for f in (
+            lambda h: h.relu() ** 2,
+            lambda h: h.clamp(0, 6),
+            lambda h: h.clamp(min=1),
+            lambda h: h.clamp(min=-1),
+            torch.nn.functional.softplus,
+            torch.nn.functional.elu,
+            lambda h: torch.maximum(h, 0.1 * h),
+        )
+    ),
+)
+MLP.mistake(
+    "matrices-swapped",
+    "You widen with `w_out` and narrow with `w_in`. If a shape error made you transpose them, it "
+    "was the order that was wrong.",
+    lambda x, w_in, w_out: ref.mlp(x, w_out.T, w_in.T),
+    lambda x, w_in, w_out: ref.mlp(x, w_out, w_in),
+)
 
 # tied_head
 
@@ -598,4 +659,12 @@ SAMPLE_NEXT.mistake(
     "least-likely-favoured",
     "Your draws favour the tokens with the lowest scores. Is there a minus sign on the logits?",
     Sampler(lambda z, heat: ref.softmax(-z[-1] / heat)),
+)
+SAMPLE_NEXT.mistake(
+    "last-column-used",
+    "You draw from a column of `logits`, which holds one token's score at each position. The last "
+    "position's scores are a row.",
+    Sampler(
+        lambda z, heat: torch.cat([ref.softmax(z[:, -1] / heat), torch.zeros(z.shape[1] - len(z))])
+    ),
 )

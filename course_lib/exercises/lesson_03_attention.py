@@ -89,7 +89,31 @@ CAUSAL_MASK.mistake(
     lambda n: ref.causal_mask(n).float().log(),
     convention=True,
 )
-
+CAUSAL_MASK.mistake(
+    "mask-wrong-size",
+    "Your mask has the right pattern, but it is one too large or too small. It should have "
+    "exactly n rows and n columns.",
+    lambda n: ref.causal_mask(n + 1),
+    lambda n: ref.causal_mask(n - 1),
+)
+CAUSAL_MASK.mistake(
+    "mask-mirrored",
+    "Your triangle is in the wrong corner. Row 0 should allow column 0 alone, and each row after "
+    "it one column more.",
+    lambda n: ref.causal_mask(n).flip(0),
+    lambda n: ref.causal_mask(n).flip(1),
+)
+CAUSAL_MASK.mistake(
+    "mask-short-window",
+    "Each position may look only a short way back. The whole of the past should be open.",
+    *(lambda n, back=back: ref.causal_mask(n).triu(-back) for back in (1, 2, 3)),
+)
+CAUSAL_MASK.mistake(
+    "mask-one-axis",
+    "Your mask has a single axis. To compare every position with every other, one list of "
+    "positions has to be a column and the other a row.",
+    lambda n: torch.ones(n, dtype=torch.bool),
+)
 
 # attention_weights
 
@@ -200,6 +224,7 @@ ATTENTION_WEIGHTS.mistake(
     "grows only like the square root of Dk. If you wrote a power, check its brackets.",
     _divided(lambda q, k: q.shape[-1]),
     _divided(lambda q, k: q.shape[-1] / 2),
+    _divided(lambda q, k: q.shape[-1] * 2),
     _divided(lambda q, k: q.shape[-1] ** 2),
 )
 ATTENTION_WEIGHTS.mistake(
@@ -244,6 +269,7 @@ ATTENTION_WEIGHTS.mistake(
     "axis however many come before it.",
     *_filled(lambda s: s.softmax(1)),
     *_filled(lambda s: s.softmax(0)),
+    *_filled(lambda s: s.softmax(0 if s.ndim == 3 else 1)),  # F.softmax with no dim
 )
 ATTENTION_WEIGHTS.mistake(
     "softmax-missing",
@@ -295,9 +321,10 @@ ATTENTION_WEIGHTS.mistake(
 )
 ATTENTION_WEIGHTS.mistake(
     "mask-added",
-    "You add the mask's ones and zeros to the scores. That only nudges the allowed keys ahead by "
-    "1, and blocked keys still get weight. They should get none.",
+    "You add the mask's ones and zeros to the scores. That moves a score by 1 at most, so blocked "
+    "keys still get weight. They should get none.",
     _shared(lambda s, mask: (s + mask).softmax(-1)),
+    _shared(lambda s, mask: (s - mask.float()).softmax(-1)),
 )
 ATTENTION_WEIGHTS.mistake(
     "mask-times-infinity",
@@ -373,11 +400,100 @@ ATTENTION_WEIGHTS.mistake(
     _scored(lambda q, k: _scores(q, q)),
     _scored(lambda q, k: _scores(k, k)),
 )
+ATTENTION_WEIGHTS.mistake(
+    "scores-negated",
+    "The key that matches worst gets the most weight. Is there a minus sign on the scores, or on "
+    "the scale?",
+    _scored(lambda q, k: -_scores(q, k)),
+)
+ATTENTION_WEIGHTS.mistake(
+    "scale-miswritten",
+    "You divide the scores by something near the square root of Dk, but not by that. Check the "
+    "power, and that the scale is applied once to the product as a whole.",
+    *(
+        _divided(lambda q, k, f=f: f(q.shape[-1]))
+        for f in (
+            lambda d: d**0.25,
+            lambda d: (2 * d) ** 0.5,
+            lambda d: 2 * d**0.5,
+            lambda d: (d + 1) ** 0.5,
+            lambda d: (d - 1) ** 0.5,
+            math.log,
+            lambda d: int(d**0.5),
+        )
+    ),
+)
+ATTENTION_WEIGHTS.mistake(
+    "root-of-scores",
+    "You take the square root of the scores themselves, and a negative score has none. The root "
+    "belongs on Dk alone. Check your brackets.",
+    _scored(lambda q, k: (q @ k.mT / q.shape[-1]).sqrt()),
+)
+ATTENTION_WEIGHTS.mistake(
+    "scores-not-dot-products",
+    "Your scores are not plain dot products: they are cosines, distances, or have lost their "
+    "signs. A score is the sum of the products of a query's numbers with a key's.",
+    _scored(
+        lambda q, k: _scores(q / q.norm(dim=-1, keepdim=True), k / k.norm(dim=-1, keepdim=True))
+    ),
+    _scored(lambda q, k: _scores(q, k).abs()),
+    _scored(lambda q, k: _scores(q, k).relu()),
+    _scored(lambda q, k: -torch.cdist(q, k) / math.sqrt(q.shape[-1])),
+)
+ATTENTION_WEIGHTS.mistake(
+    "weights-uniform",
+    "Every allowed key gets the same weight, whatever the query. The weights should come from the "
+    "scores.",
+    _scored(lambda q, k: 0 * _scores(q, k)),
+)
+ATTENTION_WEIGHTS.mistake(
+    "softmax-no-exp",
+    "You divide the scores by their total without `exp`. Scores can be negative, and weights "
+    "cannot. Which function turns scores into shares?",
+    _shared(lambda s, mask: s * mask / (s * mask).sum(-1, True)),
+    *_filled(lambda s: s / s.sum(-1, True))[1:],
+)
+ATTENTION_WEIGHTS.mistake(
+    "weights-from-relu",
+    "You use ReLU where softmax belongs, so a row of weights does not add up to 1.",
+    _filled(torch.relu)[0],
+)
+ATTENTION_WEIGHTS.mistake(
+    "softmax-before-and-after-mask",
+    "You apply softmax, then the mask, then softmax again. The second one treats the shares as "
+    "scores, and flattens them. Mask the scores, and apply softmax once.",
+    _shared(lambda s, mask: s.softmax(-1).masked_fill(~mask, -math.inf).softmax(-1)),
+    _shared(lambda s, mask: (s.softmax(-1) * mask).softmax(-1)),
+)
+ATTENTION_WEIGHTS.mistake(
+    "mask-one-row-for-all",
+    "All your queries use the same row of the mask. Each has a row of its own.",
+    _shared(lambda s, mask: s.masked_fill(~mask[..., :1, :], -math.inf).softmax(-1)),
+)
+ATTENTION_WEIGHTS.mistake(
+    "blocked-scores-one",
+    "You set blocked scores to 1, which is an ordinary score, so those keys still get weight. "
+    "What score would softmax turn into a weight of 0?",
+    _blocked_as(1.0),
+)
+ATTENTION_WEIGHTS.mistake(
+    "softmax-gives-logs",
+    "Your weights are the logarithms of the shares, so none is above 0. The shares themselves are "
+    "wanted.",
+    *_filled(lambda s: s.log_softmax(-1)),
+)
+ATTENTION_WEIGHTS.mistake(
+    "renormalised-over-queries",
+    "After masking, you divide by each column's total. It is each row that should add up to 1.",
+    _shared(lambda s, mask: (kept := s.softmax(-1) * mask) / kept.sum(-2, True)),
+)
+
 inherit(
     ATTENTION_WEIGHTS,
     SOFTMAX,
     only="softmax-over-everything softmax-no-keepdim softmax-not-normalised softmax-twice "
-    "softmax-divides-by-mean softmax-gives-logs softmax-is-sigmoid softmax-max-wrong-axis",
+    "softmax-divides-by-mean softmax-is-sigmoid softmax-max-wrong-axis "
+    "softmax-wrong-base softmax-extra-in-total",
 )
 
 
@@ -490,6 +606,21 @@ ATTENTION.mistake(
     "has seen to that.",
     lambda q, k, v, mask: ref.attention(q, k, v, mask) / math.sqrt(q.shape[-1]),
 )
+ATTENTION.mistake(
+    "values-transformed",
+    "You put the values through softmax or another function before mixing them. They should be "
+    "mixed as they are.",
+    _mixed(lambda weights, v: weights @ v.softmax(-1)),
+    _mixed(lambda weights, v: weights @ v.relu()),
+)
+ATTENTION.mistake(
+    "weights-applied-twice",
+    "The weights are applied twice, or squared. Each value should be multiplied by its weight "
+    "once.",
+    _mixed(lambda weights, v: (weights * weights) @ v),
+    _mixed(lambda weights, v: weights @ weights @ v),
+)
+
 inherit(ATTENTION, ATTENTION_WEIGHTS)
 
 

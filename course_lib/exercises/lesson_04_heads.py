@@ -108,7 +108,13 @@ SPLIT_HEADS.mistake(
     lambda x, h: torch.stack([x[..., : x.shape[-1] // h]] * h, 1),
     lambda x, h: torch.stack([x] * h, 1),
 )
-
+SPLIT_HEADS.mistake(
+    "heads-folded-into-batch",
+    "Your heads are laid out along the batch axis. They should have an axis of their own. "
+    "`torch.stack` makes a new axis, and `torch.cat` does not.",
+    lambda x, h: torch.cat(x.chunk(h, -1)),
+    lambda x, h: ref.split_heads(x, h).flatten(0, 1),
+)
 
 # merge_heads
 
@@ -193,7 +199,13 @@ MERGE_HEADS.mistake(
     "Your heads are laid out last first. Head 0 should come first, to undo `split_heads`.",
     lambda x: ref.merge_heads(x.flip(1)),
 )
-
+MERGE_HEADS.mistake(
+    "merge-joins-before-swapping",
+    "You reshape first and transpose afterwards, and by then the tokens are mixed up. Bring H "
+    "next to Dh first, and join them last.",
+    lambda x: x.reshape(len(x), -1, x.shape[2]).mT,
+    lambda x: x.reshape(len(x), x.shape[2], -1).mT,
+)
 
 # multi_head_attention
 
@@ -385,6 +397,64 @@ def add_head_mistakes(exercise: Exercise) -> None:
             x @ w_o, w_q, w_k, w_v, w_o, *rest
         ),
     )
+    exercise.mistake(
+        "attends-across-heads",
+        "You cut the vectors into heads, but leave the axes as (B, T, H, Dh). Attention works on "
+        "the last two, so a token's heads look at each other, and no token looks at another.",
+        using(
+            attend,
+            split_heads=lambda x, h: x.unflatten(-1, (h, -1)),
+            attention=lambda q, k, v, mask: ref.attention(q, k, v, ref.causal_mask(q.shape[-2])),
+            merge_heads=lambda x: x.flatten(2),
+        ),
+        using(
+            attend,
+            split_heads=lambda x, h: x.unflatten(-1, (h, -1)),
+            merge_heads=lambda x: x.flatten(2),
+        ),
+    )
+    exercise.mistake(
+        "heads-averaged",
+        "Your result is divided by the number of heads, or the heads are averaged. They should "
+        "lie side by side at full size, and `w_o` combines them.",
+        lambda *args: attend(*args) / args[5],
+        using(attend, merge_heads=lambda x: ref.merge_heads(x.mean(1, True).expand_as(x))),
+        using(attend, merge_heads=lambda x: ref.merge_heads(x.sum(1, True).expand_as(x))),
+    )
+    exercise.mistake(
+        "one-head-for-all",
+        "All your heads give the same result. If you loop over them, does each turn take its own "
+        "slice?",
+        *(
+            using(attend, merge_heads=lambda x, h=h: ref.merge_heads(x[:, h, None].expand_as(x)))
+            for h in (0, -1)
+        ),
+    )
+    exercise.mistake(
+        "w_o-twice",
+        "You apply `w_o` twice. It is used once, after the heads are merged.",
+        lambda *args: attend(*args) @ args[4],
+    )
+    exercise.mistake(
+        "projections-transposed",
+        "You use `w_q`, `w_k` and `w_v` transposed. Every weight matrix here is stored as (in, "
+        "out), ready to stand on the right of `@` as it is.",
+        lambda x, w_q, w_k, w_v, *rest: attend(x, w_q.T, w_k.T, w_v.T, *rest),
+    )
+    exercise.mistake(
+        "projections-chained",
+        "Your keys or values are projected from an earlier projection. All three should be made "
+        "from `x` itself.",
+        lambda x, w_q, w_k, w_v, *rest: attend(x, w_q, w_q @ w_k, w_q @ w_k @ w_v, *rest),
+    )
+    exercise.mistake(
+        "projects-split-heads",
+        "You multiply by a whole (D, D) matrix while the vectors are split into heads, which are "
+        "only Dh wide. Project before you split, and merge before you apply `w_o`.",
+        lambda x, w_q, *rest: (
+            ref.split_heads(x, rest[3]) @ w_q if rest[3] > 1 else attend(x, w_q, *rest)
+        ),
+    )
     inherit(exercise, SPLIT_HEADS, only="split-by-one-reshape head-count-and-width-swapped")
     inherit(
         exercise,
@@ -392,7 +462,11 @@ def add_head_mistakes(exercise: Exercise) -> None:
         only="merge-by-one-reshape merge-interleaved merge-swaps-wrong-axes heads-reversed",
     )
     inherit(exercise, CAUSAL_MASK, only="mask-looks-forward mask-one-ahead mask-only-self")
-    inherit(exercise, ATTENTION, skip="own-causal-mask mask-transposed scale-from-values")
+    inherit(
+        exercise,
+        ATTENTION,
+        skip="own-causal-mask mask-transposed mask-one-row-for-all scale-from-values",
+    )
 
 
 add_head_mistakes(MULTI_HEAD_ATTENTION)

@@ -53,6 +53,9 @@ LAYER_NORM = Exercise(
 
 
 def _mean(x: Tensor, axis: Any = -1) -> Tensor:
+    """The axis may also be None, for all of them, or a slice of the axes."""
+    if isinstance(axis, slice):
+        axis = tuple(range(x.ndim))[axis] or None
     return x.mean() if axis is None else x.mean(axis, keepdim=True)
 
 
@@ -106,6 +109,7 @@ def _add_root_mistakes(exercise: Exercise, rooted: Callable[[Function], Function
         "root.",
         rooted(lambda square, eps: (square - eps).sqrt()),
         rooted(lambda square, eps: (square + eps**2).sqrt()),
+        rooted(lambda square, eps: (square + 2 * eps).sqrt()),
         rooted(lambda square, eps: (square * eps).sqrt()),
         rooted(lambda square, eps: square.clamp(min=eps).sqrt()),
         rooted(lambda square, eps: square.sqrt().clamp(min=eps)),
@@ -180,13 +184,17 @@ LAYER_NORM.mistake(
     "norm-wrong-axis",
     "You take statistics across tokens or sequences, so one token's result depends on others, the "
     "future included. Each token should use its own D numbers alone. Which `dim` do you give?",
-    *(wrong for axis in (0, 1, -2) for wrong in _standardised_along(axis)),
+    *(wrong for axis in (0, 1, -2, slice(-1)) for wrong in _standardised_along(axis)),
 )
 LAYER_NORM.mistake(
     "norm-over-everything",
     "You take statistics over many tokens at once, so one token's result depends on others, the "
     "future included. What does `.mean()` do when it is given no `dim`?",
-    *(wrong for axis in (None, (-2, -1)) for wrong in _standardised_along(axis)),
+    *(
+        wrong
+        for axis in (None, (-2, -1), slice(1, None), slice(-2, None))
+        for wrong in _standardised_along(axis)
+    ),
 )
 LAYER_NORM.mistake(
     "norm-no-keepdim",
@@ -234,6 +242,8 @@ LAYER_NORM.mistake(
     _standardised(finish=lambda normed, gain, bias: normed / gain + bias),
     _standardised(finish=lambda normed, gain, bias: normed * gain - bias),
     _standardised(finish=lambda normed, gain, bias: normed * gain * bias),
+    _standardised(finish=lambda normed, gain, bias: normed * (gain + bias)),
+    _standardised(finish=lambda normed, gain, bias: normed @ gain + bias),
 )
 LAYER_NORM.mistake(
     "gain-before-norm",
@@ -242,6 +252,73 @@ LAYER_NORM.mistake(
     lambda x, gain, bias, eps: ref.layer_norm(x * gain, gain**0, bias, eps),
     lambda x, gain, bias, eps: ref.layer_norm(x * gain + bias, gain**0, bias * 0, eps),
 )
+LAYER_NORM.mistake(
+    "eps-after-division",
+    "You add `eps` to the quotient, where it guards nothing. It belongs under the root, with the "
+    "variance. Check your brackets.",
+    lambda x, gain, bias, eps: ref.layer_norm(x, gain, bias, 0) + eps * gain,
+    lambda x, gain, bias, eps: ref.layer_norm(x, gain, bias, 0) + eps,
+)
+LAYER_NORM.mistake(
+    "centring-reversed",
+    "You take `x` away from the mean, so every number comes out on the wrong side of 0. It is the "
+    "mean that should be taken away.",
+    lambda x, gain, bias, eps: ref.layer_norm(-x, gain, bias, eps),
+)
+LAYER_NORM.mistake(
+    "centre-not-the-mean",
+    "What you take away from each vector is not its mean. The mean is the sum of its D numbers, "
+    "divided by D.",
+    *(
+        _standardised(centre, spread)
+        for centre in (
+            lambda x: x.sum(-1, True),
+            lambda x: x.median(-1, True).values,
+            lambda x: x.amax(-1, True),
+            lambda x: x.amin(-1, True),
+        )
+        for spread in (lambda c, x: _mean(c * c), lambda c, x: x.var(-1, False, True))
+    ),
+)
+LAYER_NORM.mistake(
+    "norm-not-used",
+    "Your result is the gain and the bias applied to `x` as it came in. If you work out a "
+    "normalised vector, is that the one which you use?",
+    lambda x, gain, bias, eps: x * gain + bias,
+)
+LAYER_NORM.mistake(
+    "variance-shortcut-miswritten",
+    "Your variance is not the mean of the squares minus the square of the mean. Check the sign "
+    "between the two, and that both squares are there.",
+    _standardised(spread=lambda c, x: _mean(x * x) - _mean(x)),
+    _standardised(spread=lambda c, x: _mean(x * x) + _mean(x) ** 2),
+)
+LAYER_NORM.mistake(
+    "gain-or-bias-twice",
+    "The gain or the bias is applied twice. Each is used once.",
+    lambda x, gain, bias, eps: ref.layer_norm(x, gain * gain, bias, eps),
+    lambda x, gain, bias, eps: ref.layer_norm(x, gain, 2 * bias, eps),
+)
+LAYER_NORM.mistake(
+    "gain-plus-one",
+    "You multiply by 1 + gain, as models do whose gains start at 0. Here gains start at 1, and "
+    "are used as they are.",
+    lambda x, gain, bias, eps: ref.layer_norm(x, 1 + gain, bias, eps),
+    convention=True,
+)
+LAYER_NORM.mistake(
+    "gain-in-the-divisor",
+    "The gain and the bias are inside your division. They apply to its result. Check your "
+    "brackets.",
+    lambda x, gain, bias, eps: (x - _mean(x)) / (_root(x.var(-1, False, True), eps) * gain + bias),
+)
+LAYER_NORM.mistake(
+    "eps-before-averaging",
+    "You add `eps` to the sum of the squares, so it is divided by D with them. It should be added "
+    "to their mean.",
+    lambda x, gain, bias, eps: ref.layer_norm(x, gain, bias, eps / x.shape[-1]),
+)
+
 _add_root_mistakes(LAYER_NORM, lambda root: _standardised(root=root))
 
 
@@ -283,6 +360,7 @@ RMS_NORM.mistake(
     lambda x, gain, eps: ref.rms_norm(x - _mean(x), gain, eps),
     _rescaled(lambda x: x.var(-1, False, True)),
     _rescaled(lambda x: x.var(-1, True, True)),
+    _rescaled(lambda x: x.var(-1, True, True), lambda square, eps: square.sqrt() + eps),
     lambda x, gain, eps: (x - _mean(x)) / _root(_mean(x * x), eps) * gain,
 )
 RMS_NORM.mistake(
@@ -319,14 +397,17 @@ RMS_NORM.mistake(
     "You take the mean square across tokens or sequences, so one token's result depends on "
     "others, the future included. Each token should use its own D numbers alone. Which `dim` do "
     "you give?",
-    *(_rescaled(lambda x, axis=axis: _mean(x * x, axis)) for axis in (-2, 0, 1)),
+    *(_rescaled(lambda x, axis=axis: _mean(x * x, axis)) for axis in (-2, 0, 1, slice(-1))),
 )
 RMS_NORM.mistake(
     "norm-over-everything",
     "You take one mean square for many tokens, so one token's result depends on others, the "
     "future included. What does `.mean()` do when it is given no `dim`?",
     _rescaled(lambda x: (x * x).mean()),
-    _rescaled(lambda x: _mean(x * x, (-2, -1))),
+    *(
+        _rescaled(lambda x, axes=axes: _mean(x * x, axes))
+        for axes in ((-2, -1), slice(1, None), slice(-2, None))
+    ),
 )
 RMS_NORM.mistake(
     "norm-no-keepdim",
@@ -365,6 +446,58 @@ RMS_NORM.mistake(
     lambda x, gain, eps: ref.rms_norm(x, 1 + gain, eps),
     convention=True,
 )
+RMS_NORM.mistake(
+    "returns-the-rms",
+    "You return the root mean square itself, or one over it. It is `x` that should come out, "
+    "divided by that.",
+    lambda x, gain, eps: _root(_mean(x * x), eps) * gain,
+    lambda x, gain, eps: gain / _root(_mean(x * x), eps),
+)
+RMS_NORM.mistake(
+    "squares-on-top",
+    "You divide the squares of `x`, so every sign is lost. The squares are only for measuring. "
+    "Was `x` overwritten by them?",
+    lambda x, gain, eps: x * ref.rms_norm(x, gain, eps),
+)
+RMS_NORM.mistake(
+    "not-divided",
+    "Your result is `x` times the gain, with no normalising. If you work out the root mean "
+    "square, do you divide by it?",
+    lambda x, gain, eps: x * gain,
+)
+RMS_NORM.mistake(
+    "eps-after-division",
+    "You add `eps` to the quotient, where it guards nothing. It belongs under the root, with the "
+    "mean square. Check your brackets.",
+    lambda x, gain, eps: ref.rms_norm(x, gain, 0) + eps * gain,
+    lambda x, gain, eps: ref.rms_norm(x, gain, 0) + eps,
+)
+RMS_NORM.mistake(
+    "eps-added-to-x",
+    "You add `eps` to the numbers before squaring them. It should be added to their mean square.",
+    lambda x, gain, eps: x / _mean((x + eps) ** 2).sqrt() * gain,
+)
+RMS_NORM.mistake(
+    "divides-by-largest",
+    "You divide by the largest number in the vector. The root mean square takes all of them into "
+    "account.",
+    _rescaled(lambda x: (x * x).amax(-1, True)),
+)
+RMS_NORM.mistake(
+    "eps-before-averaging",
+    "You add `eps` to the sum of the squares, so it is divided by D with them. It should be added "
+    "to their mean.",
+    lambda x, gain, eps: ref.rms_norm(x, gain, eps / x.shape[-1]),
+)
+RMS_NORM.mistake(
+    "count-outside-root",
+    "You take the root of the sum, and divide by D afterwards. The mean comes first, and the root "
+    "last.",
+    lambda x, gain, eps: x / _root((x * x).sum(-1, True), eps) * x.shape[-1] * gain,
+    _rescaled(lambda x: _mean(x * x) / x.shape[-1]),
+    lambda x, gain, eps: x / (x.norm(dim=-1, keepdim=True) / x.shape[-1] + eps) * gain,
+)
+
 _add_root_mistakes(RMS_NORM, lambda root: _rescaled(root=root))
 
 

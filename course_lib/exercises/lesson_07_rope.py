@@ -11,7 +11,10 @@ from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import causal, holds, separate_rows, separate_sequences
+from course_lib.checking.running import Answer
 from course_lib.checking.testers import examine_tester
+from course_lib.checking.values import same
+from course_lib.checking.verdict import Verdict, refuse
 from course_lib.exercises.composition import inherit, using
 from course_lib.exercises.lesson_04_heads import (
     MULTI_HEAD_ATTENTION,
@@ -101,7 +104,6 @@ ROPE_FREQUENCIES.mistake(
     "Your speeds are not powers of the base. The base goes at the bottom of the power, and the "
     "rest is its exponent. In Python a power is `**`.",
     _speeds(lambda i, width, base: base * (-2 * i / width)),
-    _speeds(lambda i, width, base: (-2 * i / width) ** base),
     _speeds(lambda i, width, base: (-2 * i / width).exp()),
     _speeds(lambda i, width, base: -(base ** (2 * i / width))),
 )
@@ -133,6 +135,19 @@ def _rope_cases(draw: Draw) -> list[Case]:
     ]
 
 
+def _one_formula_wrong(answer: Answer, case: Case) -> Verdict | None:
+    got, want = answer.call(case.args).value, ref.rope(*case.args)
+    first, second = (same(got[..., i::2], want[..., i::2]) for i in (0, 1))
+    if first == second or not case.args[0].all():  # zeros can make a formula right by luck
+        return None
+    right, wrong = ("first", "second") if first else ("second", "first")
+    return refuse(
+        f"{wrong}-of-pair-wrong",
+        f"The {right} number of each pair comes out right, so your angles are sound, but the "
+        f"{wrong} does not. Compare its formula with the lesson's, term by term.",
+    )
+
+
 ROPE = Exercise(
     ref.rope,
     points=3,
@@ -149,6 +164,7 @@ ROPE = Exercise(
     cases=_rope_cases,
     axes={"x": "..., T, Dh", "positions": "T", "return": "..., T, Dh"},
     properties=(
+        _one_formula_wrong,
         holds(
             lambda turned, x, *_: torch.allclose(turned.norm(dim=-1), x.norm(dim=-1), rtol=1e-3),
             "Your vectors come out with different lengths from those that went in, and a turn "
@@ -219,6 +235,14 @@ def _mismatched(layout: Function, split: Function, join: Function) -> Function:
         return x * angle.cos() + join(-b, a) * angle.sin()
 
     return rope
+
+
+def _overlapping(x: Tensor, positions: Tensor, base: float) -> Tensor:
+    turned = x.clone()
+    for i, angle in enumerate(_angles(x, positions, base).T):
+        a, b, cos, sin = x[..., i], x[..., i + 1], angle.cos(), angle.sin()
+        turned[..., i], turned[..., i + 1] = a * cos - b * sin, a * sin + b * cos
+    return turned
 
 
 def _by_head(x: Tensor, positions: Tensor, base: float) -> Tensor:
@@ -345,6 +369,7 @@ ROPE.mistake(
     "You round the positions to whole numbers. They may be fractions, which is how a model is "
     "stretched to a longer text.",
     _at(lambda at: at.long()),
+    _at(lambda at: torch.arange(512)[at.long()]),  # looked up in a table
     _at(lambda at: at.float().round()),
 )
 ROPE.mistake(
@@ -421,6 +446,71 @@ ROPE.mistake(
     lambda x, *rest: x + ref.rope(x, *rest),
     lambda x, *rest: x + _interleave(_angles(x, *rest).sin(), _angles(x, *rest).cos()),
 )
+ROPE.mistake(
+    "rope-does-nothing",
+    "Your function returns `x` as it came in, so no score can depend on position. If you build "
+    "the turned vectors under another name, is that the one which you return?",
+    lambda x, positions, base: x,
+)
+ROPE.mistake(
+    "position-inside-power",
+    "The position is inside your power. The power gives the speed alone, and the position "
+    "multiplies the result. Check your brackets.",
+    _turned(
+        lambda x, at, base: (
+            (at.unsqueeze(-1) * base) ** (-torch.arange(0, x.shape[-1], 2) / x.shape[-1])
+        )
+    ),
+    _turned(lambda x, at, base: ref.rope_frequencies(x.shape[-1], base) ** at.unsqueeze(-1)),
+)
+ROPE.mistake(
+    "one-wave-twice",
+    "You use the cosine where the sine belongs, or the reverse, so both of your factors are the "
+    "same. Was a line copied and not quite edited?",
+    _turned(
+        first=lambda a, b, cos, sin: (a - b) * cos, second=lambda a, b, cos, sin: (a + b) * cos
+    ),
+    _turned(
+        first=lambda a, b, cos, sin: (a - b) * sin, second=lambda a, b, cos, sin: (a + b) * sin
+    ),
+)
+ROPE.mistake(
+    "positions-reversed",
+    "Your tokens get their positions in reverse order, or all get the same one. Token t should "
+    "turn by `positions[t]`.",
+    _at(lambda at: at.flip(0)),
+    _at(lambda at: at[-1:]),
+    _at(lambda at: at[:1]),
+)
+ROPE.mistake(
+    "pair-half-used-twice",
+    "Both numbers of your pair are read from the same place. One slice should start at index 0, "
+    "and the other at index 1.",
+    _turned(split=lambda x: (x[..., 0::2], x[..., 0::2])),
+    _turned(split=lambda x: (x[..., 1::2], x[..., 1::2])),
+)
+ROPE.mistake(
+    "angle-for-each-number",
+    "The two numbers of a pair get different speeds, so the pair is bent out of shape. Both "
+    "should share the speed of their pair.",
+    lambda x, at, base: (
+        x * (angle := at.unsqueeze(-1) * base ** (-torch.arange(x.shape[-1]) / x.shape[-1])).cos()
+        + _interleave(-x[..., 1::2], x[..., 0::2]) * angle.sin()
+    ),
+)
+ROPE.mistake(
+    "pairs-overlap",
+    "Your pairs are (0, 1), (1, 2), and so on, so they overlap and the end of the vector is never "
+    "turned. Where does pair i start?",
+    _overlapping,
+)
+ROPE.mistake(
+    "position-outside-the-wave",
+    "You take the cosine and sine of the speed, and multiply by the position afterwards, which "
+    "stretches the vector. The position belongs inside, in the angle.",
+    lambda x, at, base: at.unsqueeze(-1) * ref.rope(x, torch.ones_like(at), base),
+)
+
 inherit(ROPE, ROPE_FREQUENCIES, skip="one-frequency-per-number")
 
 
@@ -666,6 +756,22 @@ ROPE_ATTENTION.mistake(
         for axis in (1, 0, 3)
     ),
 )
+ROPE_ATTENTION.mistake(
+    "rope-on-output",
+    "You turn the result of attention. By then the scores have been worked out without any "
+    "position. It is the queries and the keys that should be turned.",
+    lambda x, *rest: ref.rope(
+        ref.multi_head_attention(x, *rest[:-1]), torch.arange(x.shape[1]), rest[-1]
+    ),
+)
+ROPE_ATTENTION.mistake(
+    "keys-made-from-queries",
+    "Your keys are the turned queries, turned again. Was a line copied and not quite edited?",
+    lambda x, w_q, w_k, *rest: _turning(ref.rope, _at(lambda at: 2 * at), _still)(
+        x, w_q, w_q, *rest
+    ),
+)
+
 add_head_mistakes(ROPE_ATTENTION)
 ROPE_ATTENTION.mistake(
     "rope-clockwise",
@@ -681,5 +787,6 @@ inherit(
     ROPE,
     skip="pairs-not-interleaved halves-interleaved sin-and-cos-swapped pair-order-swapped "
     "positions-ignored positions-shifted positions-rounded angle-ignores-position "
-    "angle-follows-head angle-is-a-sum angles-not-a-table",
+    "angle-follows-head angle-is-a-sum angles-not-a-table rope-does-nothing "
+    "positions-reversed",
 )

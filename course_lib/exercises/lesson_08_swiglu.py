@@ -94,7 +94,31 @@ SILU.mistake(
     "way to write the sigmoid with only one `exp`?",
     lambda x: x * x.exp() / (1 + x.exp()),
 )
-
+SILU.mistake(
+    "silu-factor-twice",
+    "One of your two factors is used twice. SiLU is the number, once, times its sigmoid, once.",
+    lambda x: x * ref.silu(x),
+    lambda x: ref.silu(x) * x.sigmoid(),
+    lambda x: x.sigmoid() ** 2,
+    lambda x: x * x.sigmoid().sigmoid(),
+)
+SILU.mistake(
+    "silu-look-alike",
+    "Your curve looks like SiLU, but it is one of its relatives. SiLU is exactly the number times "
+    "its own sigmoid.",
+    torch.nn.functional.softplus,
+    torch.nn.functional.mish,
+    torch.nn.functional.hardswish,
+    torch.nn.functional.elu,
+    lambda x: x * (2 * x).sigmoid(),
+    lambda x: x * x.abs().sigmoid(),
+)
+SILU.mistake(
+    "matrix-product",
+    "You use `@`, which adds the products up. Each number should be multiplied by its own sigmoid "
+    "alone.",
+    lambda x: x @ x.sigmoid(),
+)
 
 # swiglu
 
@@ -173,6 +197,7 @@ SWIGLU.mistake(
     "You add the two branches. A gate has to multiply: that is how one feature can switch another "
     "off.",
     _gated(lambda gate, up: ref.silu(gate) + up),
+    _gated(lambda gate, up: ref.silu(gate + up)),
 )
 SWIGLU.mistake(
     "gate-is-sigmoid",
@@ -186,7 +211,7 @@ SWIGLU.mistake(
     "SiLU.",
     *(
         _gated(lambda gate, up, f=f: f(gate) * up)
-        for f in (torch.relu, torch.tanh, torch.nn.functional.gelu)
+        for f in (torch.relu, torch.tanh, ref.softmax, torch.nn.functional.gelu)
     ),
 )
 SWIGLU.mistake(
@@ -226,6 +251,33 @@ SWIGLU.mistake(
     "this layer.",
     lambda x, *weights: x + ref.swiglu(x, *weights),
 )
+SWIGLU.mistake(
+    "branches-matrix-multiplied",
+    "You combine the two branches with `@`. Each gate controls the one feature beside it, so they "
+    "are multiplied entry by entry.",
+    _gated(lambda gate, up: ref.silu(gate) @ up),
+)
+SWIGLU.mistake(
+    "branches-not-multiplied",
+    "You divide one branch by the other, or subtract them. The gate should multiply the content.",
+    _gated(lambda gate, up: ref.silu(gate) / up),
+    _gated(lambda gate, up: ref.silu(gate) - up),
+)
+SWIGLU.mistake(
+    "gate-after-w_down",
+    "You narrow the content before gating it. The gate is F wide, so it has to act before "
+    "`w_down` does. Check your brackets.",
+    lambda x, w_gate, w_up, w_down: ref.silu(x @ w_gate) * (x @ w_up @ w_down),
+    lambda x, w_gate, w_up, w_down: (ref.silu(x @ w_gate) @ w_down) * (x @ w_up @ w_down),
+)
+SWIGLU.mistake(
+    "gate-missing",
+    "`w_gate` plays no part, so nothing controls the content. There should be two projections, "
+    "multiplied together.",
+    _gated(lambda gate, up: up),
+    _gated(lambda gate, up: ref.silu(up)),
+)
+
 inherit(SWIGLU, SILU, only="sigmoid-mirrored sigmoid-miswritten sigmoid-added")
 
 
@@ -299,4 +351,13 @@ MATCHED_HIDDEN_WIDTH.mistake(
     "equal-not-allowed",
     "When the two can have exactly as many weights, you stop one short. Equal is allowed.",
     lambda width: (8 * width - 1) // 3,
+)
+MATCHED_HIDDEN_WIDTH.mistake(
+    "ratio-approximated",
+    "You multiply by a rounded decimal, which is out by 1 or more for some widths. Keep the ratio "
+    "as a fraction of whole numbers.",
+    *(
+        lambda width, ratio=ratio: int(ratio * width)
+        for ratio in (2.67, 2.66, 2.7, 2.6, 2.68, 2.64)
+    ),
 )

@@ -202,15 +202,22 @@ BLOCK.mistake(
     "`base` and `eps` have changed places. The base goes to RoPE, and `eps` to the norms.",
     lambda x, weights, n_heads, base, eps: ref.block(x, weights, n_heads, eps, base),
 )
-inherit(BLOCK, PRE_NORM_STEP, skip="norm-no-keepdim")
+inherit(BLOCK, PRE_NORM_STEP, skip="norm-no-keepdim", answers=1)
 inherit(
     BLOCK,
     ROPE_ATTENTION,
     skip="values-not-mixed mix-elementwise mix-wrong-way-round keys-not-transposed "
     "queries-transposed scores-elementwise transposes-wrong-axes softmax-no-keepdim "
-    "mask-wrong-size positions-from-wrong-axis",
+    "mask-wrong-size positions-from-wrong-axis mask-times-infinity root-of-scores "
+    "projects-split-heads",
+    answers=1,
 )
-inherit(BLOCK, SWIGLU, skip="w_down-missing brackets-missing")
+inherit(
+    BLOCK,
+    SWIGLU,
+    skip="w_down-missing brackets-missing branches-matrix-multiplied gate-after-w_down",
+    answers=1,
+)
 
 
 # transformer
@@ -246,7 +253,7 @@ TRANSFORMER = Exercise(
     ),
     cases=_transformer_cases,
     axes={"ids": "B, T", "return": "B, T, V"},
-    properties=(separate_sequences("ids"), causal("ids")),
+    properties=(separate_sequences("ids", min_axes=2), causal("ids")),
 )
 
 
@@ -370,6 +377,13 @@ TRANSFORMER.mistake(
         ref.transformer, block=lambda x, w, n_heads, base, eps: ref.block(x, w, n_heads, eps, base)
     ),
 )
+TRANSFORMER.mistake(
+    "norm-after-head",
+    "You normalise the logits. The final norm belongs on the stream, which is D wide like its "
+    "gain, before the head.",
+    _ending(lambda x, norm, head: norm(head(x))),
+)
+
 inherit(TRANSFORMER, EMBED, only="embed-scaled")
 inherit(TRANSFORMER, TIED_HEAD, only="logits-normalised logits-scaled best-token-only")
 inherit(
@@ -482,4 +496,13 @@ COUNT_PARAMETERS.mistake(
     _miscounted(lambda v, d, f, n: n * (5 * d + 2 * f)),
     _miscounted(lambda v, d, f, n: n * 4 * d),
     _miscounted(lambda v, d, f, n: n * (d + 2 * f)),
+)
+COUNT_PARAMETERS.mistake(
+    "matrix-shapes-wrong",
+    "You count the right matrices, but some have the wrong shape. Those of attention are D by D, "
+    "and those of SwiGLU are D by F or F by D.",
+    _miscounted(lambda v, d, f, n: 3 * n * f * (f - d)),
+    _miscounted(lambda v, d, f, n: 3 * n * d * (d - f)),
+    _miscounted(lambda v, d, f, n: 4 * n * d * (f - d)),
+    _miscounted(lambda v, d, f, n: 4 * n * d * (1 - d)),
 )

@@ -12,7 +12,7 @@ from course_lib.checking.explaining import changed_input
 from course_lib.checking.running import Answer
 from course_lib.checking.verdict import Refused, accept, refuse
 
-DRAWS = (300, 300, 200, 10)  # for each case
+DRAWS = (400, 300, 200, 10)  # for each case
 # Twice the log-likelihood ratio is chi-squared, here with at most 7 degrees of freedom, so a
 # right sampler passes this limit less than once in a hundred million checks.
 MAX_MISFIT = 55.0
@@ -31,7 +31,7 @@ class Sampler:
 def sampling_cases(draw: Draw) -> list[Case]:
     """Fixed, so that the known slips are always far apart. The seed changes the draws."""
     return [
-        case(tensor([[2.0, 0.0, 0.5, 1.0], [0.0, 1.0, 2.0, 0.2], [0.3, 1.2, 0.1, 0.8]]), 0.4),
+        case(tensor([[2.0, 0.0, 0.5, 1.0], [0.0, 1.0, 2.0, 0.2], [0.39, 1.19, 0.0, 0.81]]), 0.4),
         case(tensor([[-4.0, 9.0, 0.0, 2.0, 1.0], [7.0, 1.0, -3.0, 10.0, 4.0]]), 4.0),
         case(tensor([[0.5, 0.2, 0.7, 0.1, 0.6, 0.3, 0.4, 0.8]]), 1.0),
         case(tensor([[3.0, 1.0, 2.0], [2.0, 1.0, 2.4]]), 0.01, about="a very low temperature"),

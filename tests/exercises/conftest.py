@@ -1,0 +1,25 @@
+"""Turning source text into a function, as running a notebook's cell does."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+import torch
+
+from course_lib import reference
+from course_lib.syllabus import LESSON_OF
+
+
+@pytest.fixture(scope="session")
+def define():
+    """Run the source where the earlier exercises are defined, and return the named function."""
+
+    def define(name, source):
+        namespace = {earlier: getattr(reference, earlier) for earlier in LESSON_OF}
+        namespace |= {"torch": torch, "F": torch.nn.functional, "np": np}
+        namespace |= {"math": math, "random": random}
+        exec(compile(source, "<cell>", "exec"), namespace)
+        return namespace[name]
+
+    return define

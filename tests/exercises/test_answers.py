@@ -1,0 +1,78 @@
+"""Answers written as a learner would write them, in the two text files beside this one."""
+
+import inspect
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from course_lib import reference
+from course_lib.errors import CourseError
+from course_lib.exercises import EXERCISES, judge
+from course_lib.exercises.__main__ import main as print_counts
+
+
+def read(filename):
+    """Return (exercise, the rest of the heading, source) for each answer."""
+    text = Path(__file__).with_name(filename).read_text(encoding="utf-8")
+    parts = re.split(r"^--- (\w+) ?(.*)\n", text, flags=re.MULTILINE)[1:]
+    answers = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+    return [pytest.param(*answer, id=f"{answer[0]}-{i}") for i, answer in enumerate(answers)]
+
+
+RIGHT = read("right_answers.txt")
+
+
+@pytest.mark.parametrize(("name", "heading", "source"), RIGHT)
+def test_a_right_answer_passes(name, heading, source, define):
+    for seed in (0, 1, 2):
+        verdict = judge(name, define(name, source), seed=seed)
+        assert (verdict.status, verdict.mistake) == ("passed", None), verdict.message
+
+
+def test_every_exercise_has_two_right_answers():
+    written = Counter(answer.values[0] for answer in RIGHT)
+    assert [name for name in EXERCISES if written[name] < 2] == []
+
+
+@pytest.mark.parametrize(("name", "heading", "source"), read("wrong_answers.txt"))
+def test_a_wrong_answer_is_refused_by_name(name, heading, source, define):
+    verdict = judge(name, define(name, source))
+    assert not verdict.passed
+    assert verdict.mistake == heading, verdict.message
+    for line in verdict.message.splitlines():
+        assert re.match(r"  \S|\S", line), line
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_the_reference_passes_as_source_and_is_refused_as_itself(name, define):
+    original = getattr(reference, name)
+    source = "from __future__ import annotations\n" + inspect.getsource(original)
+    assert judge(name, define(name, source)).passed
+    assert judge(name, original).status == "write it yourself"
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_a_stub_is_not_written(name, define):
+    verdict = judge(name, define(name, f"def {name}(*args):\n    raise NotImplementedError"))
+    assert verdict.status == "not written"
+    assert "not written yet" in verdict.message
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_a_missing_return_is_noticed(name):
+    verdict = judge(name, lambda *args: None)
+    assert verdict.mistake == "no-return"
+
+
+def test_an_unknown_exercise_gets_a_suggestion():
+    with pytest.raises(CourseError, match="Did you mean 'softmax'"):
+        judge("sofmax", print)
+
+
+def test_the_counts_add_up(capsys):
+    print_counts()
+    *rows, total = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
+    assert [row[0] for row in rows] == list(EXERCISES)
+    assert int(total[-2]) + int(total[-1]) == sum(len(e.mistakes) for e in EXERCISES.values())

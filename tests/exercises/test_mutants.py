@@ -1,0 +1,160 @@
+"""Change the reference in one place, mechanically. Every change that matters must be refused."""
+
+import ast
+import copy
+import inspect
+
+import pytest
+
+from course_lib.exercises import EXERCISES, judge
+
+OPERATORS = {
+    ast.Add: [ast.Sub, ast.Mult],
+    ast.Sub: [ast.Add],
+    ast.Mult: [ast.Div, ast.Add],
+    ast.Div: [ast.Mult, ast.FloorDiv],
+    ast.FloorDiv: [ast.Div, ast.Mult],
+    ast.MatMult: [ast.Mult],
+    ast.Pow: [ast.Mult],
+    ast.And: [ast.Or],
+    ast.Lt: [ast.LtE, ast.Gt],
+    ast.Eq: [ast.NotEq],
+}
+METHODS = {
+    "sum": "mean",
+    "mean": "sum",
+    "amax": "amin",
+    "tril": "triu",
+    "cos": "sin",
+    "sin": "cos",
+    "relu": "abs",
+    "sqrt": "square",
+    "sigmoid": "tanh",
+    "logsumexp": "amax",
+    "stack": "cat",
+    "ones": "zeros",
+    "zeros": "ones",
+}
+
+# The mutants that are still right answers, by the line that differs.
+EQUIVALENT = {
+    "attention_weights": {"scores = q @ k.transpose(-1, -2) / math.sqrt(q.shape[-1])"},
+    "split_heads": {"return x.reshape(batch, tokens, n_heads, width // n_heads).transpose(2, 1)"},
+    "merge_heads": {"return x.transpose(2, 1).reshape(batch, tokens, n_heads * head_width)"},
+    "rope_frequencies": {"pairs = torch.arange(head_width / 2)"},
+    "rope": {"angles = positions.unsqueeze(1) * rope_frequencies(x.shape[-1], base)"},
+}
+
+# A test's own choices are free: which change to make, how far to shift, which side of a comparison
+# comes first. These mutants still sort every candidate rightly, so they may pass.
+FREE_CHOICES = {
+    "sees_future": {
+        "for t in range(0, x.shape[1]):",
+        "changed[:, t] -= torch.randn_like(x[:, t])",
+        "changed[:, t] *= torch.randn_like(x[:, t])",
+        "changed[:, t] += x[:, t]",
+        "if not torch.allclose(before[:, :t], layer(changed)[:, :t], atol=1e-05):",
+    },
+    "acts_like_rope": {
+        f"{name} = {negation}torch.allclose({a}, {b}, atol={atol})"
+        for name, negation, a, b, atol in [
+            ("keeps_length", "", "q.norm(dim=-1)", "rotate(q, positions).norm(dim=-1)", 0.001),
+            ("keeps_length", "", "rotate(q, positions).norm(dim=1)", "q.norm(dim=-1)", 0.001),
+            ("keeps_length", "", "rotate(q, positions).norm(dim=-1)", "q.norm(dim=1)", 0.001),
+            ("ignores_shift", "", "scores(positions)", "scores(positions + 7)", 0.001),
+            ("ignores_shift", "", "scores(positions - 7)", "scores(positions)", 0.001),
+            ("ignores_shift", "", "scores(positions + 6)", "scores(positions)", 0.001),
+            ("ignores_shift", "", "scores(positions + 8)", "scores(positions)", 0.001),
+            ("feels_distance", "not ", "scores(positions)", "scores(positions * 2)", 0.001),
+            ("feels_distance", "not ", "scores(positions / 2)", "scores(positions)", 0.001),
+            ("feels_distance", "not ", "scores(positions * 3)", "scores(positions)", 0.001),
+            ("feels_distance", "not ", "scores(2)", "scores(positions)", 0.001),
+            # Looser than the docstring. A candidate faint enough to expose these two would also
+            # trip up a sound test that looks at a single score.
+            ("ignores_shift", "", "scores(positions + 7)", "scores(positions)", 1.001),
+            ("feels_distance", "not ", "scores(positions * 2)", "scores(positions)", 1.001),
+        ]
+    },
+}
+
+
+def variants(node, parameters):
+    """Yield what could stand in place of this node."""
+
+    def edited(**fields):
+        new = copy.copy(node)
+        vars(new).update(fields)
+        return new
+
+    if isinstance(node, ast.BinOp | ast.BoolOp | ast.AugAssign):
+        yield from (edited(op=op()) for op in OPERATORS.get(type(node.op), []))
+    if isinstance(node, ast.BinOp):
+        yield from (node.left, node.right)
+        if not isinstance(node.op, ast.Add | ast.Mult):
+            yield edited(left=node.right, right=node.left)
+    elif isinstance(node, ast.BoolOp):
+        yield from (edited(values=[v for v in node.values if v is not w]) for w in node.values)
+    elif isinstance(node, ast.Compare):
+        yield from (edited(ops=[op()]) for op in OPERATORS.get(type(node.ops[0]), []))
+    elif isinstance(node, ast.UnaryOp):
+        yield node.operand
+    elif isinstance(node, ast.Constant) and isinstance(node.value, bool):
+        yield ast.Constant(not node.value)
+    elif isinstance(node, ast.Constant) and isinstance(node.value, int | float):
+        yield from (ast.Constant(node.value + step) for step in (1, -1))
+    elif isinstance(node, ast.Attribute):
+        yield node.value
+        if node.attr in METHODS:
+            yield edited(attr=METHODS[node.attr])
+    elif isinstance(node, ast.Call):
+        yield from node.args[:1]
+        if isinstance(node.func, ast.Attribute):
+            yield node.func.value
+        if len(node.args) > 1:
+            yield edited(args=[node.args[1], node.args[0], *node.args[2:]])
+    elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id in parameters:
+        yield edited(id=parameters[parameters.index(node.id) - 1])
+    elif isinstance(node, ast.Expr | ast.Assign):
+        yield ast.Pass()
+
+
+def mutants(function):
+    """Map the line that differs to the source of each mutant."""
+    tree = ast.parse(inspect.getsource(function)).body[0]
+    del tree.body[0]  # the docstring
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            node.returns = None
+        elif isinstance(node, ast.arg):
+            node.annotation = None
+    parameters = [arg.arg for arg in tree.args.args]
+    original = ast.unparse(tree).splitlines()
+    found = {}
+
+    def record():
+        lines = ast.unparse(tree).splitlines()
+        for old, new in zip(original, lines, strict=True):
+            if old != new:
+                change = f"without {old.strip()}" if new.strip() == "pass" else new.strip()
+                found[change] = "\n".join(lines)
+
+    for parent in list(ast.walk(tree)):
+        for field, value in ast.iter_fields(parent):
+            for i, child in enumerate(value if isinstance(value, list) else [value]):
+                for new in variants(child, parameters):
+                    items = [*value[:i], new, *value[i + 1 :]] if isinstance(value, list) else new
+                    setattr(parent, field, items)
+                    record()
+                setattr(parent, field, value)
+    return found
+
+
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
+@pytest.mark.parametrize("name", EXERCISES)
+def test_only_equivalent_mutants_pass(name, define):
+    sources = mutants(EXERCISES[name].oracle)
+    verdicts = {line: judge(name, define(name, source)) for line, source in sources.items()}
+    assert len(verdicts) >= 2
+    passed = {line for line, verdict in verdicts.items() if verdict.passed}
+    assert passed - FREE_CHOICES.get(name, set()) == EQUIVALENT.get(name, set())
+    assert [line for line, v in verdicts.items() if v.mistake == "unreadable-result"] == []
