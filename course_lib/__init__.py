@@ -1,4 +1,4 @@
-"""From Bigram to Transformer: the four functions that a notebook needs.
+"""From Bigram to Transformer: the functions that a notebook needs.
 
 They are imported on first use, so that `course --help` does not wait for torch.
 """
@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from course_lib.exercises import judge
-    from course_lib.learner.notebook import check, hint, load
+    from course_lib.learner.notebook import check, hint, load, solution
+    from course_lib.learner.report import progress
+    from course_lib.learner.results import scoreboard
 
-__all__ = ["check", "hint", "judge", "load"]
+__all__ = ["check", "hint", "judge", "load", "progress", "scoreboard", "solution"]
+
+_HOMES = {"judge": "exercises", "progress": "learner.report", "scoreboard": "learner.results"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'course_lib' has no attribute {name!r}")
-    home = "exercises" if name == "judge" else "learner.notebook"
-    return getattr(import_module(f"course_lib.{home}"), name)
+    return getattr(import_module(f"course_lib.{_HOMES.get(name, 'learner.notebook')}"), name)

@@ -1,0 +1,1 @@
+"""Cards and figures. They are handed values: nothing here imports anyone's answers."""

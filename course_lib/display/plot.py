@@ -1,0 +1,165 @@
+"""Charts of numbers. Each takes a title that states the finding, and returns a Picture."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from course_lib.display.picture import BLUE, GREY, INK, ORANGE, Picture, canvas, styled
+from course_lib.lab.training import Run
+
+DASHES = ["-", "--", "-.", ":"]
+
+
+def visible(token: object) -> str:
+    """Spell a token so that spaces and line ends can be seen."""
+    return str(token).replace(" ", "␣").replace("\n", "↵") if str(token).isspace() else str(token)
+
+
+def _numbers(values: Any) -> np.ndarray:
+    return torch.as_tensor(values).detach().double().numpy()
+
+
+@styled
+def heatmap(
+    panels: Any,
+    title: str,
+    rows: Sequence[object] | None = None,
+    columns: Sequence[object] | None = None,
+    x: str = "",
+    y: str = "",
+) -> Picture:
+    """Draw a matrix, or a dict of named matrices side by side on one colour scale.
+
+    Small ones get their numbers written in. Entries of -inf are grey.
+    """
+    named = panels if isinstance(panels, Mapping) else {"": panels}
+    matrices = {name: _numbers(matrix) for name, matrix in named.items()}
+    finite = np.concatenate([matrix[np.isfinite(matrix)] for matrix in matrices.values()])
+    top = np.abs(finite).max(initial=1e-9)
+    signed = bool((finite < 0).any())
+    height, width = np.max([matrix.shape for matrix in matrices.values()], axis=0)
+    written = width * len(matrices) <= 18 and height <= 12
+    cell = min(0.55, 8.2 / (width * len(matrices)), 4.6 / height)
+    picture = canvas(
+        title,
+        max(6.5, cell * width * len(matrices) + 1.8),
+        max(cell, 0.24 * (height < 9)) * height + 1.5,
+    )
+    all_axes = picture.subplots(1, len(matrices), squeeze=False)[0]
+    for axes, (name, matrix) in zip(all_axes, matrices.items(), strict=True):
+        axes.set(title=name, xlabel=x, facecolor="#DDDDDD")
+        image = axes.imshow(
+            matrix,
+            cmap="RdBu" if signed else "Blues",
+            vmin=-top if signed else 0,
+            vmax=top,
+            aspect="equal" if cell >= 0.24 or height >= 9 else "auto",
+        )
+        for axis, labels in ((axes.xaxis, columns), (axes.yaxis, rows)):
+            if labels is None:
+                axis.set_major_locator(MaxNLocator(8, integer=True))
+            else:
+                size = min(10, 66 * cell) if len(labels) > 8 else 10
+                axis.set_ticks(range(len(labels)), [visible(t) for t in labels], fontsize=size)
+        if columns and max(len(visible(token)) for token in columns) > 11 * cell + 1:
+            axes.tick_params("x", labelrotation=90)
+        axes.tick_params(length=0, labelleft=axes is all_axes[0])
+        axes.spines[:].set(visible=True, color="#CCCCCC")
+        if written:
+            _write_numbers(axes, matrix, top)
+    all_axes[0].set_ylabel(y)
+    if not written:
+        picture.colorbar(image, ax=all_axes, shrink=0.8, aspect=15, pad=0.02)
+    return picture
+
+
+def _write_numbers(axes: Axes, matrix: np.ndarray, top: float) -> None:
+    whole = (matrix == matrix.round()).all()
+    for (row, column), value in np.ndenumerate(matrix):
+        colour = "white" if 0.6 * top < abs(value) < math.inf else INK
+        text = f"{value:.0f}" if whole else f"{value:.2f}"
+        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8.5)
+
+
+@styled
+def bars(
+    values: Mapping[str, float | None], title: str, x: str, highlight: str | None = None
+) -> Picture:
+    """Draw one labelled bar for each value. None means not run, and NaN that training blew up."""
+    picture = canvas(title, 7.5, 0.33 * len(values) + 1.1)
+    axes = picture.subplots()
+    lengths, texts = [], []
+    for value in values.values():
+        drawn = value is not None and math.isfinite(value)
+        lengths.append(float(value or 0) if drawn else 0)
+        if not drawn:
+            texts.append("not run yet" if value is None else "blew up")
+        else:
+            texts.append(f"{value:,}" if isinstance(value, int) else f"{value:.2f}")
+    colours = [ORANGE if name == highlight else BLUE for name in values]
+    axes.bar_label(axes.barh(range(len(values)), lengths, 0.65, color=colours), texts, padding=4)
+    axes.set_yticks(range(len(values)), [visible(name) for name in values])
+    axes.set(xlabel=x, ylim=(len(values) - 0.4, -0.6))
+    axes.ticklabel_format(axis="x", style="plain")
+    axes.locator_params("x", nbins=6)
+    axes.margins(x=0.16)
+    return picture
+
+
+@styled
+def lines(
+    at: Any,
+    series: Mapping[str, Any],
+    title: str,
+    x: str,
+    y: str,
+    log: bool = False,
+) -> Picture:
+    """Draw named series against the values in `at`. With log, each gridline is a power of ten."""
+    picture = canvas(title, 7.5, 3.5)
+    axes = picture.subplots()
+    at = _numbers(at)
+    for i, (name, values) in enumerate(series.items()):
+        marker = "os^D"[i % 4] if len(at) <= 16 else None
+        axes.plot(at, _numbers(values), DASHES[i % 4], marker=marker, label=name)
+    if log:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    if (at == at.round()).all():
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _finish(axes, x, y, legend=len(series) > 1)
+    return picture
+
+
+@styled
+def loss_curves(runs: Sequence[Run], title: str, floor: float | None = None) -> Picture:
+    """Draw each run's training loss, smoothed. `floor` marks the best that a bigram can do."""
+    picture = canvas(title, 8, 3.6)
+    axes = picture.subplots()
+    for i, run in enumerate(runs):
+        curve = np.array(run.curve)
+        window = max(1, len(curve) // 30)
+        smooth = [curve[max(0, t - window + 1) : t + 1].mean() for t in range(len(curve))]
+        label = run.name if math.isfinite(run.loss) else f"{run.name} (blew up)"
+        axes.plot(smooth, DASHES[i % 4], label=label)
+    if floor is not None:
+        axes.axhline(floor, color=GREY, linewidth=1, label="bigram floor", zorder=0)
+    # A run that blows up leaves through the top, and does not flatten the others.
+    losses = [loss for run in runs for loss in run.curve if loss < 6]
+    axes.set_ylim(max(0, min(losses, default=0) - 0.1), max(losses, default=6) + 0.2)
+    _finish(axes, "training step", "training loss (nats, smoothed)", legend=True)
+    return picture
+
+
+def _finish(axes: Axes, x: str, y: str, legend: bool) -> None:
+    axes.set(xlabel=x, ylabel=y)
+    axes.grid(color="#EEEEEE")
+    axes.set_axisbelow(True)
+    if legend:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))

@@ -1,0 +1,18 @@
+"""Text, weights and training. The lab is handed functions: it never imports anyone's answers."""
+
+from course_lib.lab.claims import claim
+from course_lib.lab.corpus import read_corpus
+from course_lib.lab.text_lab import Lab
+from course_lib.lab.training import Run, fit
+from course_lib.lab.weights import all_tensors, count_numbers, new_weights
+
+__all__ = [
+    "Lab",
+    "Run",
+    "all_tensors",
+    "claim",
+    "count_numbers",
+    "fit",
+    "new_weights",
+    "read_corpus",
+]

@@ -1,0 +1,80 @@
+"""Text to train on: the Python reference, a named download, or a learner's own file."""
+
+import json
+import re
+from pathlib import Path
+
+import webencodings
+
+from course_lib.errors import CourseError
+from course_lib.files import COURSE_ROOT
+
+MIN_CHARACTERS = 2_000
+MAX_MEGABYTES = 100
+
+
+def read_corpus(source: str | Path = "python") -> str:
+    """Return the text of "python", of "shakespeare" or of a file, with lines ending in \\n."""
+    if source == "python":
+        return _python_reference()
+    downloads = json.loads((COURSE_ROOT / "data" / "corpora.json").read_text(encoding="utf-8"))
+    if source in downloads:
+        return _read_file(_download(str(source), downloads[source]))
+    path = Path(source).expanduser()
+    if not path.is_file():
+        names = ", ".join(repr(name) for name in ["python", *downloads])
+        raise CourseError(
+            f"There is no text file at {path.absolute()}. Give a file's path, or one of: {names}."
+        )
+    return _read_file(path)
+
+
+def _python_reference() -> str:
+    from pydoc_data.topics import topics
+
+    paragraphs = (
+        " ".join(paragraph.split())
+        for name in sorted(topics)
+        for paragraph in topics[name].split("\n\n")
+    )
+    # Tables and underlined headings are mostly punctuation.
+    prose = (p for p in paragraphs if sum(map(str.isalpha, p)) > 0.6 * len(p))
+    # Topics quote each other, and a repeated paragraph would leak into the validation text.
+    return "\n".join(dict.fromkeys(prose)) + "\n"
+
+
+def _download(name: str, entry: dict[str, str]) -> Path:
+    import pooch
+
+    try:
+        cache = pooch.os_cache("bigram-to-transformer")
+        return Path(pooch.retrieve(entry["url"], entry["sha256"], f"{name}.txt", cache))
+    except OSError:
+        cause = "the download failed. Is the network on?"
+    except ValueError:
+        cause = "what arrived was not the expected file."
+    raise CourseError(
+        f"Could not fetch {name!r}: {cause} You can also save {entry['url']} yourself, "
+        "and give its path."
+    )
+
+
+def _read_file(path: Path) -> str:
+    advice = "Save it as plain text with the encoding UTF-8."
+    try:
+        if path.stat().st_size > MAX_MEGABYTES * 2**20:
+            raise CourseError(f"{path.name} is over the limit of {MAX_MEGABYTES} MB. Use a part.")
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
+    except UnicodeDecodeError:
+        raise CourseError(f"{path.name} is not UTF-8 or UTF-16 text. {advice}") from None
+    except OSError as error:
+        raise CourseError(f"Could not read {path}: {error.strerror}.") from None
+    if "\0" in text:
+        raise CourseError(f"{path.name} holds binary data, not text. {advice}")
+    text = re.sub("\r\n?", "\n", text)
+    if len(text) < MIN_CHARACTERS:
+        raise CourseError(
+            f"{path.name} is too short to train on: it has {len(text):,} characters, "
+            f"and at least {MIN_CHARACTERS:,} are needed."
+        )
+    return text

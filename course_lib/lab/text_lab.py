@@ -1,0 +1,116 @@
+"""Training, measuring and sampling a character-level model on one text."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from course_lib.errors import CourseError
+from course_lib.lab.corpus import read_corpus
+from course_lib.lab.training import LEARNING_RATE, Model, Run, Weights, fit, repeatable
+
+PARTS = ("encode", "decode", "shift_targets", "cross_entropy", "train_step", "sample_next")
+
+
+class Lab:
+    """A text, with the learner's functions for training on it. Its last tenth is held out.
+
+    `load` is asked for the functions named in PARTS. Models see `context` characters at a time.
+    """
+
+    def __init__(
+        self,
+        load: Callable[..., Any],
+        source: str | Path = "python",
+        context: int = 64,
+        batch_size: int = 16,
+    ) -> None:
+        self.text = read_corpus(source)
+        self.vocab = sorted(set(self.text))
+        self.context = context
+        self.batch_size = batch_size
+        self._parts = dict(zip(PARTS, load(*PARTS), strict=True))
+        ids = self.encode(self.text)
+        cut = len(ids) * 9 // 10
+        self.train_ids, self.val_ids = ids[:cut], ids[cut:]
+        if not 0 < context < len(self.val_ids):
+            raise CourseError(f"For this text, context must be 1 to {len(self.val_ids) - 1:,}.")
+
+    def encode(self, text: str) -> Tensor:
+        """Turn text into a tensor of ids, (T,)."""
+        if unknown := sorted(set(text) - set(self.vocab)):
+            raise CourseError(
+                f"The training text never uses {', '.join(map(repr, unknown[:10]))}, "
+                "so the model has no id for that. Leave it out."
+            )
+        return torch.tensor(self._parts["encode"](text, self.vocab), dtype=torch.long)
+
+    def batch(self, seed: int = 0) -> tuple[Tensor, Tensor]:
+        """Return one batch of training inputs and targets, each (B, T)."""
+        with repeatable(seed):
+            return self._next_batch()
+
+    def _next_batch(self) -> tuple[Tensor, Tensor]:
+        starts = torch.randint(len(self.train_ids) - self.context, (self.batch_size, 1))
+        return self._shift(self.train_ids[starts + torch.arange(self.context + 1)])
+
+    def _shift(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        inputs, targets = self._parts["shift_targets"](windows)
+        # A slice cannot always be `.view`ed, and a right cross_entropy may do that.
+        return inputs.contiguous(), targets.contiguous()
+
+    def train(
+        self,
+        name: str,
+        model: Model,
+        weights: Weights,
+        steps: int,
+        learning_rate: float = LEARNING_RATE,
+        seed: int = 0,
+    ) -> Run:
+        """Train `model(ids, weights)` on random windows, and print its validation loss."""
+        step = self._parts["train_step"]
+        curve = fit(name, model, weights, self._next_batch, step, steps, learning_rate, seed)
+        blew_up = not all(map(math.isfinite, curve))
+        run = Run(name, model, weights, curve, math.nan if blew_up else self.loss(model, weights))
+        print(run)
+        return run
+
+    def loss(self, model: Model, weights: Weights) -> float:
+        """Return the mean loss over all non-overlapping windows of the held-out text."""
+        windows = self.val_ids.unfold(0, self.context + 1, self.context)
+        total = 0.0
+        with torch.no_grad(), repeatable(0):
+            for chunk in windows.split(32):
+                inputs, targets = self._shift(chunk)
+                logits = model(inputs, weights)
+                loss = self._parts["cross_entropy"](logits, targets)
+                total += float(loss) * len(chunk)
+        return total / len(windows)
+
+    def bigram_floor(self) -> float:
+        """Return the validation loss of the count table, with 0.1 added to every count."""
+        size = len(self.vocab)
+        pairs = self.train_ids[:-1] * size + self.train_ids[1:]
+        logits = (pairs.bincount(minlength=size * size).reshape(size, size) + 0.1).log()
+        return self.loss(lambda ids, _: logits[ids], {})
+
+    def sample(
+        self, run: Run, prompt: str, length: int = 200, temperature: float = 0.8, seed: int = 0
+    ) -> str:
+        """Continue the prompt, one drawn character at a time."""
+        if not prompt:
+            raise CourseError("The prompt needs at least one character to go on from.")
+        if not temperature > 0:
+            raise CourseError("The temperature must be above 0. Try 0.01 for the likeliest text.")
+        if not math.isfinite(run.loss):
+            raise CourseError(f"{run}. It cannot write: train again at a lower learning rate.")
+        ids = self.encode(prompt).tolist()
+        with repeatable(seed):
+            for _ in range(length):
+                logits = run(torch.tensor([ids[-self.context :]]))[0]  # (T, V)
+                ids.append(self._parts["sample_next"](logits, temperature))
+        return self._parts["decode"](ids, self.vocab)

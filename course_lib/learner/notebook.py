@@ -1,0 +1,121 @@
+"""What a learner calls in a notebook. Parts are kept in the current folder."""
+
+import inspect
+import os
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from course_lib import reference
+from course_lib.checking import Verdict
+from course_lib.display.cards import card
+from course_lib.errors import CheckFailed, CourseError
+from course_lib.exercises import EXERCISES, judge
+from course_lib.learner.capture import part_meant
+from course_lib.learner.linker import link
+from course_lib.learner.parts import part_path, read_part, save_part
+from course_lib.syllabus import LESSON_OF, require_exercise
+
+_hints_given: Counter[str] = Counter()
+
+
+def check(function: Callable[..., Any]) -> None:
+    """Judge your function. If it passes, save it for later lessons; if not, say why and stop."""
+    if not callable(function) or getattr(function, "__name__", "<lambda>") == "<lambda>":
+        raise CourseError(
+            "check needs a function made with def, without quotes or brackets after its name, "
+            "as in check(softmax)."
+        )
+    name = require_exercise(function.__name__)
+    verdict, remark = _judge_fairly(name, function)
+    if not verdict.passed:
+        status = "not written yet" if verdict.status == "not written" else verdict.status
+        footer = f'For a hint, run `hint("{name}")` in a new cell.'
+        if part_path(Path.cwd(), name).exists():
+            footer += " The version that passed earlier is still saved."
+        tone = "note" if verdict.status == "not written" else "bad"
+        card(f"{name}: {status}", verdict.message, tone, footer)
+        raise CheckFailed(f"{name}: {status}\n{verdict.message}")
+    try:
+        save_part(Path.cwd(), name, function)
+    except CourseError as error:
+        card(f"{name}: right, but not saved", str(error), "warning", "Then check it again.")
+    else:
+        card(f"{name}: passed", verdict.message + remark, "good", f"Saved as `parts/{name}.py`.")
+
+
+def _judge_fairly(name: str, function: Callable[..., Any]) -> tuple[Verdict, str]:
+    """Judge a function without blaming it for a fault in an earlier exercise that it calls."""
+    verdict = judge(name, function)
+    if verdict.passed:
+        return verdict, ""
+    scope = getattr(inspect.unwrap(function), "__globals__", {})
+    parts = {v: part for v, value in scope.items() if (part := part_meant(v, value, name))}
+    if not parts:
+        return verdict, ""
+    with patch.dict(scope, {v: getattr(reference, part) for v, part in parts.items()}):
+        verdict = judge(name, function)
+    return verdict, (
+        "\nIt calls an earlier exercise that does not pass yet, so it was tried with the course's "
+        "version of that one. Go back to it when you can."
+    )
+
+
+def hint(name: str) -> None:
+    """Show the next of three hints: a nudge, the approach, nearly the answer."""
+    name = require_exercise(getattr(name, "__name__", name))
+    hints = EXERCISES[name].hints
+    given = _hints_given[name] = min(_hints_given[name] + 1, len(hints))
+    footer = "Run this cell again for the next hint."
+    if given == len(hints):
+        footer = f'That was the last hint. `solution("{name}")` shows a full answer.'
+    text = "\n".join(f"{i}. {line}" for i, line in enumerate(hints[:given], start=1))
+    card(f"{name}: hint {given} of {len(hints)}", text, "note", footer)
+
+
+def solution(name: str) -> None:
+    """Show the course's answer to one exercise. Nothing is saved."""
+    name = require_exercise(getattr(name, "__name__", name))
+    lines = inspect.getsource(getattr(reference, name)).splitlines()
+    footer = "Read it, delete this cell, and write your own from memory."
+    card(f"{name}: one solution", "\n".join(f"  {line}" for line in lines), "note", footer)
+
+
+def load(name: str, /, *more: str, **swaps: Callable[..., Any]) -> Any:
+    """Return your saved function, or a tuple of them for several names.
+
+    The course's version stands in for any that you have not finished, and a label says so.
+    A keyword swaps a part everywhere inside: load("transformer", rope=do_nothing).
+    """
+    names = tuple(require_exercise(getattr(n, "__name__", n)) for n in (name, *more))
+    for swapped, replacement in swaps.items():
+        if not callable(replacement):
+            raise CourseError(f"The swap for {require_exercise(swapped)} must be a function.")
+        require_exercise(swapped)
+    functions, authors = link(names, lambda part: read_part(Path.cwd(), part), swaps)
+    _label(authors)
+    return tuple(functions[n] for n in names) if more else functions[names[0]]
+
+
+def _label(authors: dict[str, str]) -> None:
+    by = {who: [name for name in authors if authors[name] == who] for who in authors.values()}
+    stand_ins = by.get("missing", []) + by.get("bypassed", [])
+    if stand_ins and os.environ.get("COURSE_NO_FALLBACK") == "1":
+        raise CourseError(f"COURSE_NO_FALLBACK forbids a stand-in for: {', '.join(stand_ins)}.")
+    wording = {
+        "yours": "Your own code",
+        "swapped": "Swapped for this experiment",
+        "missing": "The course's reference version stands in, until yours passes, for",
+        "bypassed": "Yours does not call the swapped part, so the course's stands in for",
+    }
+    lines = []
+    for who, words in wording.items():
+        if who in by:
+            listed = (
+                f"`{name}` (lesson {LESSON_OF[name].number})" if who == "missing" else f"`{name}`"
+                for name in by[who]
+            )
+            lines.append(f"{words}: {', '.join(listed)}")
+    card("", "\n".join(lines), "warning" if stand_ins else "quiet")

@@ -1,0 +1,263 @@
+# %% [markdown]
+# # 01 · A vector with no context
+#
+# **Time:** about 45 minutes.
+#
+# **Goals.** By the end you can
+# - turn text into whole numbers and back: `encode` and `decode`;
+# - explain where the word pieces of a real model come from: `merge_pair`;
+# - give every token a vector that can be trained: `embed`;
+# - state the problem that the rest of the course solves.
+#
+# **What the model so far cannot do.** It cannot read. `linear` multiplies numbers, and there is no way to multiply the word "bank" by a weight.
+
+# %%
+from collections import Counter
+
+import torch
+from torch import Tensor
+
+from course_lib import check, hint, load, solution
+from course_lib.display import draw, plot
+from course_lib.lab import read_corpus
+
+torch.manual_seed(0)
+torch.set_printoptions(precision=2, sci_mode=False)
+
+# %%
+draw.flow(
+    ["text", "cut into\ntokens", "number\nthe tokens", "look up\na vector", "vectors"],
+    "Three steps lead from text to something that a layer can use",
+    new=["cut into\ntokens", "number\nthe tokens", "look up\na vector"],
+)
+
+# %% [markdown]
+# ## Cut the text up, and number the pieces
+#
+# A **token** is one piece of text: the unit that the model reads and writes. The list of all the tokens that it knows is its **vocabulary**,
+# and a token's place in that list is its **id**.
+#
+# The simplest choice is one token for each character. If the whole world were the word "banana", the vocabulary would be `["a", "b", "n"]`, and:
+#
+# | character | b | a | n | a | n | a |
+# |:--|--|--|--|--|--|--|
+# | id | 1 | 0 | 2 | 0 | 2 | 0 |
+#
+# Our world is a little larger. The text that we will train on, our **corpus**, is the Python language reference. It came with your copy of Python: `help("for")` shows a page of it.
+
+# %%
+text = read_corpus()
+vocab = sorted(set(text))
+print(f"{len(text):,} characters, of {len(vocab)} kinds:")
+print(repr("".join(vocab)), end="\n\n")
+print(text[:400])
+
+# %% [markdown]
+# ### Exercises: `encode` and `decode`
+#
+# These are plain Python, with no tensors. `encode("nab", ["a", "b", "n"])` should give `[2, 0, 1]`, and `decode` should take that back to `"nab"`.
+# Use the `vocab` that is passed in, in the order that it comes: it need not be sorted. You may assume that it holds every character of the text.
+
+# %%
+from course_lib.reference import encode
+
+check(encode)
+
+# %%
+from course_lib.reference import decode
+
+check(decode)
+
+# %%
+my_encode, my_decode = load("encode", "decode")
+ids = my_encode("river bank", vocab)
+print(ids, "->", repr(my_decode(ids, vocab)))
+assert my_decode(my_encode(text, vocab), vocab) == text  # the whole corpus survives the round trip
+
+# %% [markdown]
+# ## Tokens can be pieces of words
+#
+# Characters make texts long: "function" costs eight tokens, and a model does its work once for each. Whole words would be short,
+# but the list of words never ends, and the first misspelling would have no id.
+#
+# Real models settle in between, with **byte-pair encoding** (BPE). Start from single characters. Find the pair of neighbours that occurs most often,
+# glue it into a new token, and repeat.
+#
+# | | tokens | the commonest pair |
+# |:--|:--|:--|
+# | start | `b` `a` `n` `a` `n` `a` | `a` `n`, twice (tied with `n` `a`; take the first) |
+# | after one merge | `b` `an` `an` `a` | all tied; take `b` `an` |
+# | after two | `ban` `an` `a` | |
+#
+# **Predict.** What should merging the pair `("a", "a")` do to `["a", "a", "a"]`?
+#
+# <details><summary>Answer</summary>
+#
+# It gives `["aa", "a"]`. Going from the left, the first two are glued. The middle one is then used up, and cannot also pair with the last.
+#
+# </details>
+#
+# ### Exercise: `merge_pair`
+#
+# Walk along the tokens and build a new list. Sometimes you move on by one token and sometimes by two, so a `while` loop with an index suits this better than `for`.
+# Take care at the last token, which has no neighbour to its right.
+
+# %%
+from course_lib.reference import merge_pair
+
+check(merge_pair)
+
+# %% [markdown]
+# That is the whole algorithm, apart from counting. Let it make 150 merges on the start of the corpus. We skip any pair whose second token begins with a space,
+# so that a piece never runs from one word into the next.
+#
+# **Predict.** Which English word will be the first to become a single token?
+
+# %%
+my_merge_pair = load("merge_pair")
+
+tokens = list(text[:20_000])
+merges, lengths = [], [len(tokens)]
+for _ in range(150):
+    neighbours = zip(tokens[:-1], tokens[1:], strict=True)
+    counts = Counter(pair for pair in neighbours if not pair[1][0].isspace())
+    commonest = max(counts, key=counts.get)
+    tokens = my_merge_pair(tokens, commonest)
+    merges.append(commonest)
+    lengths.append(len(tokens))
+
+print("first new tokens:", [a + b for a, b in merges[:12]])
+print("last new tokens: ", [a + b for a, b in merges[-8:]])
+assert lengths[-1] < 0.6 * lengths[0]
+plot.lines(
+    range(151),
+    {"tokens": lengths},
+    "150 merges make the same text about half as long",
+    x="merges (each adds one token to the vocabulary)",
+    y="tokens in the text",
+)
+
+# %% [markdown]
+# To cut up a new text, replay the merges in the same order. Put a sentence of your own in the list.
+
+# %%
+for sentence in ["if the object is not in the list", "a wombat juggles by the river bank"]:
+    pieces = list(sentence)
+    for pair in merges:
+        pieces = my_merge_pair(pieces, pair)
+    print(f"{len(sentence)} characters, {len(pieces)} tokens: {'|'.join(pieces)}")
+
+# %% [markdown]
+# Words that are common in *this* corpus come out whole. Others fall apart into small pieces, but they can still be spelled. Nobody told the algorithm what a word is.
+#
+# Real vocabularies are built this way, with 50,000 merges or more. The models that we train will keep to single characters, because a small vocabulary
+# trains in seconds. Nothing after this point depends on what a token is.
+#
+# ## An id is a name, not an amount
+#
+# We could feed ids straight to `linear`. But then "b" would be one more than "a", and "c" would be exactly as far beyond it again, only because of the alphabet.
+#
+# A fairer code is **one-hot**: a vector of $V$ zeros, with a single 1 at the token's id. No token is larger than another, or nearer to a third.
+#
+# **Predict.** Below, the one-hot vector for id 2 goes through a layer with no bias. Work out `[0, 0, 1, 0] @ table` by hand.
+
+# %%
+table = torch.tensor([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0], [7.0, 8.0, 9.0], [10.0, 11.0, 12.0]])
+torch.tensor([0.0, 0.0, 1.0, 0.0]) @ table
+
+# %% [markdown]
+# The zeros wipe out every row but one. **A layer on a one-hot input just reads out a row of its weights**, so we can skip the multiplying and look the row up.
+#
+# That row is the token's **embedding**, and the weights are the **embedding table**, of shape `(V, D)`: one row for each token, `D` numbers wide.
+# It starts out random, and is trained like any other weights.
+#
+# A tensor can be indexed by another tensor of whole numbers. Each index is replaced by whatever it points to, and the indices keep their arrangement:
+
+# %%
+prices = torch.tensor([10, 20, 30])
+orders = torch.tensor([[2, 0], [1, 1]])
+prices[orders]
+
+# %% [markdown]
+# ### Exercise: `embed`
+#
+# Each id should be replaced by a whole row, so ids of shape `(B, T)` give vectors of shape `(B, T, D)`. The answer is short.
+
+# %%
+from course_lib.reference import embed
+
+check(embed)
+
+# %% [markdown]
+# Let us confirm that the lookup and the layer agree, and see what training would do to the table.
+#
+# **Predict.** We look up ids 2, 0 and 2, add up everything, and call `backward()`. What gradient does row 1 get? And row 2?
+
+# %%
+my_embed, my_linear = load("embed", "linear")
+ids = torch.tensor([2, 0, 2])
+one_hot = torch.eye(4)[ids]  # eye(4) has ones on its diagonal, so its rows are the one-hot vectors
+assert torch.equal(my_embed(ids, table), my_linear(one_hot, table, torch.zeros(3)))
+
+trainable = table.clone().requires_grad_()
+my_embed(ids, trainable).sum().backward()
+plot.heatmap(
+    trainable.grad,
+    "Only the rows that were looked up get a gradient",
+    rows=["id 0", "id 1", "id 2", "id 3"],
+    x="number within the vector",
+)
+
+# %% [markdown]
+# A token's vector learns only when that token is used, and once for each use.
+#
+# ## The problem with "bank"
+#
+# For a moment, let each word be a token, so that the picture is easy to read. Here are two sentences that end in the same word, with different meanings.
+#
+# **Predict.** How different will the two vectors for "bank" be?
+
+# %%
+river = ["we", "rowed", "to", "the", "river", "bank"]
+money = ["a", "loan", "came", "from", "the", "bank"]
+words = sorted(set(river + money))
+table = torch.randn(len(words), 8)
+
+by_the_river = my_embed(torch.tensor([words.index(word) for word in river]), table)  # (T, D)
+with_money = my_embed(torch.tensor([words.index(word) for word in money]), table)
+
+assert torch.equal(by_the_river[-1], with_money[-1])
+plot.heatmap(
+    {
+        "first sentence": by_the_river,
+        "second sentence": with_money,
+        "difference": by_the_river - with_money,
+    },
+    'The two sentences differ everywhere, except at "bank"',
+    rows=[f"{a} / {b}" for a, b in zip(river, money, strict=True)],
+    x="number within the vector",
+)
+
+# %% [markdown]
+# They are not just similar. They are the same row of the same table, and no amount of training can change that, because `embed` never looks at the neighbours.
+# The tokens around a token are its **context**, and an embedding is a vector with no context.
+#
+# Here, then, is the question of this course. **"Bank" starts as the same vector beside a river and beside a loan. What has to happen for the two to differ?**
+#
+# ## The shape trace
+
+# %%
+table = torch.randn(50_000, 512)
+ids = torch.randint(50_000, (50,))
+draw.shapes({"table (V, D)": table, "ids (T,)": ids, "vectors (T, D)": my_embed(ids, table)})
+print(f"\nThe table holds {table.numel():,} numbers. This text uses at most 50 of its rows.")
+
+# %% [markdown]
+# ## What to remember
+#
+# - Text becomes tokens, tokens become ids, and ids become vectors.
+# - BPE builds a vocabulary by gluing the commonest pair, again and again.
+# - An embedding is a row of a trainable table. Looking it up is the same as a linear layer on a one-hot input.
+# - A token's embedding is the same in every sentence.
+#
+# **Still broken:** these vectors are random, and they predict nothing. In [lesson 02](02_bigram.ipynb) you train your first language model.

@@ -1,0 +1,339 @@
+# %% [markdown]
+# # 02 · The bigram MLP
+#
+# **Time:** about 60 minutes.
+#
+# **Goals.** By the end you can
+# - turn any text into training examples: `shift_targets`;
+# - build a language model by counting, `count_table`, and another from neurons, `mlp` and `tied_head`;
+# - train it and make it write: `train_step` and `sample_next`;
+# - explain why more neurons will not make it better.
+#
+# **What the model so far cannot do.** It turns tokens into random vectors, and stops. It predicts nothing, so there is nothing to train.
+
+# %%
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from course_lib import check, hint, load, scoreboard, solution
+from course_lib.display import draw, plot
+from course_lib.lab import Lab, claim, count_numbers, new_weights, read_corpus
+
+torch.manual_seed(0)
+torch.set_printoptions(precision=2, sci_mode=False)
+
+# Your work from earlier lessons. Today's exercises may call it.
+softmax, cross_entropy, encode, embed = load("softmax", "cross_entropy", "encode", "embed")
+
+# %% [markdown]
+# ## Text comes with its own answers
+#
+# A **language model** gives a probability to every token that might come next. To train one we need questions with known answers,
+# and any text is full of them. The five characters of "river" make four:
+#
+# | position | 0 | 1 | 2 | 3 |
+# |:--|--|--|--|--|
+# | input | r | i | v | e |
+# | target | i | v | e | r |
+#
+# The last character has no target, and the first is nobody's target.
+#
+# ### Exercise: `shift_targets`
+#
+# Tensors slice as lists do, one axis at a time. In an index, `...` means "all the axes in front", so `t[..., :2]` keeps the first two entries of the *last* axis,
+# however many axes there are. Return the two tensors as a pair.
+
+# %%
+from course_lib.reference import shift_targets
+
+check(shift_targets)
+
+# %% [markdown]
+# ## A language model made by counting
+#
+# A **bigram** is a pair of neighbouring tokens. A bigram model guesses the next token from the current one alone, and the obvious way to build one is to count.
+# For "banana":
+#
+# | | then a | then b | then n |
+# |:--|--:|--:|--:|
+# | **a** | 0 | 0 | 2 |
+# | **b** | 1 | 0 | 0 |
+# | **n** | 2 | 0 | 0 |
+#
+# ### Exercise: `count_table`
+#
+# `torch.zeros(rows, columns)` makes an empty table, and `table[a, b] += 1` adds to one entry. A Python loop is fine here; `ids.tolist()` gives you a plain list to loop over.
+
+# %%
+from course_lib.reference import count_table
+
+check(count_table)
+
+# %% [markdown]
+# Before we count, we set aside the last tenth of the corpus. A model can look good by memorising, so we always judge it on text that it has never seen.
+# Its loss there is the **validation loss**.
+#
+# Dividing each row of counts by its total gives probabilities. We first add 0.1 to every count, so that a pair that we happen not to have seen is unlikely, and not infinitely surprising.
+
+# %%
+my_shift_targets, my_count_table = load("shift_targets", "count_table")
+
+text = read_corpus()
+vocab = sorted(set(text))
+V = len(vocab)
+ids = torch.tensor(encode(text, vocab))
+cut = len(ids) * 9 // 10
+train_ids, val_ids = ids[:cut], ids[cut:]
+
+counts = my_count_table(train_ids, V) + 0.1
+probabilities = counts / counts.sum(dim=-1, keepdim=True)  # (V, V)
+
+letters = " abcdefghijklmnopqrstuvwxyz"
+shown = encode(letters, vocab)
+plot.heatmap(
+    probabilities[shown][:, shown],
+    'Each row is a guess at the next character: after "q" comes "u"',
+    rows=letters,
+    columns=letters,
+    x="next character",
+    y="current character",
+)
+
+# %% [markdown]
+# How good is it? `cross_entropy` wants logits, and the logarithm of a probability is a perfectly good logit, since softmax undoes the logarithm.
+
+# %%
+inputs, targets = my_shift_targets(val_ids)
+floor = cross_entropy(probabilities.log()[inputs], targets).item()
+print(f"knowing nothing: {math.log(V):.3f}")
+print(f"the count table: {floor:.3f}")
+
+# %% [markdown]
+# Remember the second number. Now let us see whether a neural network can beat it.
+#
+# ## The same job, done by neurons
+
+# %%
+draw.flow(
+    ["ids", "embed", "MLP", "head", "logits"],
+    "The bigram MLP: look a token up, rewrite its vector, score every next token",
+    new=["MLP", "head"],
+)
+
+# %% [markdown]
+# The middle box is a **multi-layer perceptron** (MLP), the network that you built in micrograd. One layer widens the vector from `D` numbers to `F` **hidden** ones,
+# and a second brings it back to `D`. Like most recent language models, we leave out the biases.
+#
+# **Predict.** Can two layers in a row do anything that one layer cannot?
+
+# %%
+x, w_in, w_out = torch.randn(5, 4), torch.randn(4, 100), torch.randn(100, 4)
+one_matrix = w_in @ w_out  # (4, 4)
+print("two layers:", ((x @ w_in) @ w_out)[0])
+print("one layer: ", (x @ one_matrix)[0])
+assert torch.allclose((x @ w_in) @ w_out, x @ one_matrix, atol=1e-3)
+
+# %% [markdown]
+# No. The two matrices collapse into one, and their 800 weights do the work of 16. An MLP needs a bend between its layers, called an **activation function**.
+# The simplest is **ReLU**, which turns negative numbers into 0 and leaves the rest: `[-2, 0.5, 3]` becomes `[0, 0.5, 3]`. Now each hidden neuron is on for some inputs and off for others,
+# which no single matrix can imitate.
+#
+# $$\text{mlp}(x) = \text{ReLU}(x \, W_{\text{in}}) \, W_{\text{out}}$$
+#
+# ### Exercise: `mlp`
+#
+# `t.relu()` applies ReLU to a tensor.
+
+# %%
+from course_lib.reference import mlp
+
+check(mlp)
+
+# %% [markdown]
+# The last box, the **head**, turns a vector of `D` numbers into `V` logits. It could be one more layer, with its own `(D, V)` weights. But we already own a vector for every token, in the embedding table.
+# A dot product is large when two vectors point the same way, so we can ask: *which token's vector does mine resemble?*
+#
+# | token | its row of the table | dot product with `x = [2, 1]` |
+# |:--|:--|--:|
+# | a | `[1, 0]` | 2 |
+# | b | `[0, 1]` | 1 |
+# | n | `[-1, 1]` | -1 |
+#
+# Using one table at both ends is called **tying**. It is a choice, and many large models do not make it. It saves $V \times D$ weights.
+#
+# ### Exercise: `tied_head`
+#
+# `@` takes dot products with *columns*, and the table keeps its tokens in *rows*.
+
+# %%
+from course_lib.reference import tied_head
+
+check(tied_head)
+
+# %% [markdown]
+# Now the model. In this course a model is a plain function of the ids and a dictionary of weights. `new_weights` takes the shapes, and fills them with small random numbers.
+# The numbers that training may change are also called the model's **parameters**.
+
+# %%
+my_mlp, my_tied_head = load("mlp", "tied_head")
+D = 64
+
+
+def bigram_mlp(ids, w):
+    x = embed(ids, w["table"])  # (B, T, D)
+    x = my_mlp(x, w["w_in"], w["w_out"])  # (B, T, D)
+    return my_tied_head(x, w["table"])  # (B, T, V)
+
+
+def bigram_weights(hidden_width):
+    return new_weights({"table": (V, D), "w_in": (D, hidden_width), "w_out": (hidden_width, D)})
+
+
+untrained = bigram_weights(256)
+print(f"{count_numbers(untrained):,} parameters")
+print(f"loss before training: {cross_entropy(bigram_mlp(inputs, untrained), targets):.3f}")
+
+# %% [markdown]
+# That is close to $\ln V$, as it should be.
+#
+# ## One step of training
+#
+# In micrograd you cleared the gradients and updated the weights with loops. In PyTorch, an **optimizer** holds the list of weights and runs those two loops for you.
+#
+# | in micrograd | in PyTorch |
+# |:--|:--|
+# | `for p in weights: p.data -= rate * p.grad` | `optimizer.step()` |
+# | `for p in weights: p.grad = 0` | `optimizer.zero_grad()` |
+# | `loss.backward()` | `loss.backward()` |
+# | `loss.data` | `loss.item()` |
+#
+# The `rate` is the **learning rate**: how far to move. We will use an optimizer called AdamW, which also adjusts the step for each weight by the size of its recent gradients.
+#
+# ### Exercise: `train_step`
+#
+# Get the logits from `model(inputs)`, compute the loss with `cross_entropy`, and use the four calls above. They are not listed in the right order: think about what each needs to have happened first.
+# (`Callable[[Tensor], Tensor]` in the first lines means "a function that takes a tensor and returns one".)
+
+# %%
+from course_lib.reference import train_step
+
+check(train_step)
+
+# %% [markdown]
+# ## Making it write
+#
+# Give the model 50 tokens and it returns 50 rows of logits. Those are not 50 new tokens. Row 0 is its guess at what follows token 0, which we already know;
+# the same goes for all the rows but one. Those guesses are for training. **Only the last row is about the future.**
+#
+# To write, the model turns the last row into probabilities, draws *one* token at random, adds it to the text, and runs again. This is called **sampling**.
+#
+# Dividing the logits by a **temperature** before the softmax controls how daring the draw is:
+#
+# | temperature | the logits `[2, 1, 0]` become | probabilities |
+# |--:|:--|:--|
+# | 0.5 | `[4, 2, 0]` | `[0.87, 0.12, 0.02]` |
+# | 1 | `[2, 1, 0]` | `[0.67, 0.24, 0.09]` |
+# | 2 | `[1, 0.5, 0]` | `[0.51, 0.31, 0.19]` |
+#
+# ### Exercise: `sample_next`
+#
+# `torch.multinomial(p, 1)` draws one index, with the probabilities in the vector `p`, and returns it inside a tensor.
+
+# %%
+from course_lib.reference import sample_next
+
+check(sample_next)
+
+# %% [markdown]
+# ## Train it
+#
+# `Lab` holds the corpus and does the repeating, with your functions. At each step it cuts 16 random stretches out of the training text, makes 64 inputs and targets from each with your `shift_targets`,
+# and calls your `train_step`. It lowers the learning rate through the second half, so that the weights settle. At the end it measures the validation loss.
+#
+# **Predict.** We train three MLPs, with 4, 32 and 512 hidden neurons. How far below the count table will the widest one get?
+
+# %%
+lab = Lab(load)
+runs = [
+    lab.train(f"MLP, {hidden} hidden", bigram_mlp, bigram_weights(hidden), steps=800)
+    for hidden in (4, 32, 512)
+]
+
+# %%
+narrow, middle, wide = runs
+print(f"the count table: {floor:.3f}")
+claim(narrow.loss > floor + 0.1, "4 hidden neurons are too few to match the count table.")
+claim(abs(wide.loss - floor) < 0.05, "512 hidden neurons match it, and get no further.")
+plot.loss_curves(runs, "However wide the MLP, it stops at the count table's loss", floor=floor)
+
+# %% [markdown]
+# Each ✓ is a `claim`: a sentence of the lesson, tested on the run that you have just made. (The curves show the loss on training batches and the line shows a validation loss, so they need not meet exactly.)
+#
+# Sixteen times as many neurons bought almost nothing. The reason is not the training. Look at what the model is able to see.
+#
+# **Predict.** After "impor" any reader expects "t". After "erro", "r". What does the model expect after "impor", and after "error"?
+
+# %%
+for prompt in ("impor", "error"):
+    chances = softmax(wide(lab.encode(prompt))[-1])
+    best = chances.argsort(descending=True)[:4].tolist()
+    print(prompt, "->", ", ".join(f"{vocab[i]!r} {chances[i]:.3f}" for i in best))
+
+assert torch.allclose(wide(lab.encode("impor"))[-1], wide(lab.encode("error"))[-1], atol=1e-4)
+
+# %% [markdown]
+# Exactly the same. `embed`, `mlp` and `tied_head` all treat each row on its own, so **positions never talk to each other**. All that the model knows is "r".
+#
+# Any function of one token is just a table with `V` rows, and the best such table for the training text is the one that you get by counting. We will call its loss the **bigram floor**.
+#
+# Here is the writing loop, in full. From the next lesson on, `lab.sample` runs it for us.
+
+# %%
+my_sample_next, my_decode = load("sample_next", "decode")
+
+for temperature in (0.2, 0.8, 2.0):
+    written = encode("The ", vocab)
+    for _ in range(100):
+        logits = wide(torch.tensor(written))  # (T, V)
+        written.append(my_sample_next(logits, temperature))
+    print(f"{temperature}: {my_decode(written, vocab)!r}\n")
+
+# %% [markdown]
+# Cold, it falls into a rut. Hot, it is noise. In between, each *pair* of letters looks like English, and hardly anything longer does.
+#
+# This is the first entry on your scoreboard, which gains a bar in every lesson.
+
+# %%
+scoreboard("02", wide)
+
+# %% [markdown]
+# ## The shape trace
+
+# %%
+table, w_in, w_out = torch.randn(50_000, 512), torch.randn(512, 1024), torch.randn(1024, 512)
+x = embed(torch.randint(50_000, (50,)), table)
+rewritten = my_mlp(x, w_in, w_out)
+logits = my_tied_head(rewritten, table)
+draw.shapes(
+    {
+        "table (V, D)": table,
+        "embedded (T, D)": x,
+        "inside the MLP (T, F)": x @ w_in,
+        "after the MLP (T, D)": rewritten,
+        "logits (T, V)": logits,
+        "the row that sampling uses (V,)": logits[-1],
+    }
+)
+
+# %% [markdown]
+# ## What to remember
+#
+# - The target at each position is the next token, so one text gives many examples at once.
+# - Without an activation function, two layers are one.
+# - The output is one row of logits for each position. Writing draws one token from the last row, and repeats.
+# - A model that sees one token cannot do better than the bigram floor, whatever its size.
+#
+# **Still broken:** "bank" goes through the MLP and comes out changed, but changed in the same way in both sentences. Positions need a way to talk. That is [lesson 03](03_attention.ipynb).

@@ -1,0 +1,287 @@
+# %% [markdown]
+# # 04 · Heads
+#
+# **Time:** about 45 minutes.
+#
+# **Goals.** By the end you can
+# - cut one wide attention into several narrow ones, and join them again: `split_heads` and `merge_heads`;
+# - write `multi_head_attention`, and say what its output projection is for;
+# - show that several heads beat one, with the same number of parameters.
+#
+# **What the model so far cannot do.** It cannot fetch two things and keep them apart. A token has one row of attention weights, and gets back one blend.
+
+# %%
+import torch
+from torch import Tensor
+
+from course_lib import check, hint, load, scoreboard, solution
+from course_lib.display import draw, plot
+from course_lib.lab import Lab, claim, count_numbers, new_weights
+
+torch.manual_seed(0)
+torch.set_printoptions(precision=2, sci_mode=False)
+
+# Your work from earlier lessons. Today's exercises may call it.
+embed, mlp, tied_head, causal_mask, attention_weights, attention = load(
+    "embed", "mlp", "tied_head", "causal_mask", "attention_weights", "attention"
+)
+
+# %% [markdown]
+# ## One blend loses the order
+#
+# After "no" a likely next letter is "t". After "on" it is a space. To tell them apart, the model needs both letters, and which was which.
+#
+# Give "n" the value `[1, 0]` and "o" the value `[0, 1]`, and let attention share its weight evenly between the two.
+#
+# **Predict.** What comes out for "no"? And for "on"?
+
+# %%
+n, o = [1.0, 0.0], [0.0, 1.0]
+texts = {"no": torch.tensor([n, o]), "on": torch.tensor([o, n])}
+for name, values in texts.items():
+    print(name, torch.tensor([0.5, 0.5]) @ values)
+
+# %% [markdown]
+# The same blur. Uneven weights would help, but only by making one letter fainter, and it gets harder with every further letter that has to share the blend.
+#
+# The cure is to run two attentions side by side, one looking at each letter, and to lay their answers next to each other without adding them.
+# Each of these attentions is called a **head**. (It has nothing to do with the head that makes the logits. The names are just unlucky.)
+
+# %%
+for name, values in texts.items():
+    first_head = torch.tensor([1.0, 0.0]) @ values
+    second_head = torch.tensor([0.0, 1.0]) @ values
+    print(name, torch.cat([first_head, second_head]))  # cat lays tensors end to end
+
+# %% [markdown]
+# ## Several heads for the price of one
+#
+# `H` heads could cost `H` times as much. To avoid that, we make each head narrow. We project to queries of width `D`, as before, and then **cut each query into `H` pieces** of width `Dh = D / H`.
+# Keys and values are cut in the same way, and head 0 works with the first piece of each.
+#
+# The order matters: **project first, then split**. Every piece of `x @ w_q` is computed from all of `x`, so every head can use everything that is known about the token.
+
+# %%
+draw.flow(
+    [
+        "x",
+        "project to\nq, k, v",
+        "split\nheads",
+        "attention",
+        "merge\nheads",
+        "project\nwith w_o",
+        "out",
+    ],
+    "Multi-head attention wraps the attention that you already have",
+    new=["split\nheads", "merge\nheads", "project\nwith w_o"],
+)
+
+# %% [markdown]
+# You will not need a loop over the heads. Your `attention` already treats all the axes in front as a batch, so we only have to put the heads on an axis in front: `(B, H, T, Dh)`.
+#
+# Here are three tokens of width 4. The tens digit of each number tells you its token. With two heads, head 0 should get the left half of *every* token, and head 1 the right half.
+
+# %%
+x = torch.tensor([[[10, 11, 12, 13], [20, 21, 22, 23], [30, 31, 32, 33]]])  # (B, T, D) = (1, 3, 4)
+token_names = ["token 1", "token 2", "token 3"]
+plot.heatmap(
+    {"x": x[0], "head 0": x[0, :, :2], "head 1": x[0, :, 2:]},
+    "What we want: every head has a piece of every token",
+    rows=token_names,
+)
+
+# %% [markdown]
+# **Predict.** The wanted shape is `(1, 2, 3, 2)`. Will `x.reshape(1, 2, 3, 2)` do it? Remember that `reshape` keeps the reading order: 10, 11, 12, 13, 20, ...
+
+# %%
+poured = x.reshape(1, 2, 3, 2)
+plot.heatmap(
+    {"head 0": poured[0, 0], "head 1": poured[0, 1]},
+    "One reshape: the right shape, with the tokens in the wrong rows",
+    rows=token_names,
+)
+
+# %% [markdown]
+# Head 0 has all of token 1 and nothing of token 3. In head 1, the row for token 1 holds numbers from token 2, which is its future. A model with this bug trains without any complaint.
+#
+# `reshape` is safe for **cutting one axis into two** neighbouring axes, or for joining two neighbours into one. To **move** an axis past another, you need `transpose`.
+#
+# ### Exercise: `split_heads`
+#
+# You need one cut and one move. Write down the shape after each before you write the code. `batch, tokens, width = x.shape` unpacks the sizes, and `//` divides to give a whole number.
+
+# %%
+from course_lib.reference import split_heads
+
+check(split_heads)
+
+# %% [markdown]
+# ### Exercise: `merge_heads`
+#
+# Undo both steps. As with socks and shoes, what went on last comes off first.
+
+# %%
+from course_lib.reference import merge_heads
+
+check(merge_heads)
+
+# %%
+my_split_heads, my_merge_heads = load("split_heads", "merge_heads")
+print(my_split_heads(x, 2))
+assert torch.equal(my_merge_heads(my_split_heads(x, 2)), x)
+
+# %% [markdown]
+# ## The output projection
+#
+# After the merge, head 0's findings are stuck in the first `Dh` places of the vector, head 1's in the next `Dh`, and so on. One last matrix, `w_o`, lets every head write to every place.
+# It is called the **output projection**.
+#
+# Each head meets only its own rows of `w_o`. So "merge, then project" is the same as letting each head make a full-width contribution of its own, and adding those up:
+
+# %%
+found = torch.randn(1, 2, 3, 2)  # what two heads found: (B, H, T, Dh)
+w_o = torch.randn(4, 4)
+together = my_merge_heads(found) @ w_o
+one_by_one = found[:, 0] @ w_o[:2] + found[:, 1] @ w_o[2:]
+print(together[0, 0], one_by_one[0, 0])
+assert torch.allclose(together, one_by_one, atol=1e-5)
+
+# %% [markdown]
+# ### Exercise: `multi_head_attention`
+#
+# $$\text{head}_h = \text{attention}\big( (x W_q)_h,\; (x W_k)_h,\; (x W_v)_h,\; \text{mask} \big) \qquad \text{output} = [\text{head}_0, \text{head}_1, \ldots] \; W_o$$
+#
+# The subscript $h$ means "head $h$'s piece". Follow the diagram above, and call your own functions for each box. This time no mask is passed in: make a causal one, of the right size for `x`.
+# One `(T, T)` mask broadcasts over all the batches and heads. The scale needs no thought either: `attention` sees keys of width `Dh`, and rightly divides by $\sqrt{D_h}$.
+
+# %%
+from course_lib.reference import multi_head_attention
+
+check(multi_head_attention)
+
+# %% [markdown]
+# ## One head against four
+#
+# `n_heads` appears in none of the weights' shapes. So we can start two models from the very same numbers, and only cut them up differently.
+#
+# **Predict.** Each of four heads has keys of width 16, where the single head has 64. Is that a good trade?
+
+# %%
+my_multi_head_attention = load("multi_head_attention")
+lab = Lab(load)
+V, D = len(lab.vocab), 64
+shapes = {"table": (V, D), "positions": (lab.context, D), "w_in": (D, 256), "w_out": (256, D)}
+shapes |= {"w_q": (D, D), "w_k": (D, D), "w_v": (D, D), "w_o": (D, D)}
+
+
+def model_with(n_heads):
+    def model(ids, w):
+        x = embed(ids, w["table"]) + w["positions"][: ids.shape[1]]
+        x = my_multi_head_attention(x, w["w_q"], w["w_k"], w["w_v"], w["w_o"], n_heads)
+        x = mlp(x, w["w_in"], w["w_out"])
+        return tied_head(x, w["table"])
+
+    return model
+
+
+one = lab.train("one head", model_with(1), new_weights(shapes), steps=800)
+four = lab.train("+ four heads", model_with(4), new_weights(shapes), steps=800)
+
+# %%
+print(f"parameters: {count_numbers(one.weights):,} and {count_numbers(four.weights):,}")
+claim(four.loss < one.loss - 0.03, "Four heads beat one, with the same parameters.")
+plot.loss_curves([one, four], "The same weights, cut into four, learn more", lab.bigram_floor())
+
+# %% [markdown]
+# ## What did the heads do with it?
+#
+# Nothing told the heads to differ, apart from their random starting numbers. Let us recompute their weights on a short text, and look. Try a text of your own, of up to 64 characters.
+
+
+# %%
+def head_patterns(ids, w):
+    x = embed(ids, w["table"]) + w["positions"][: ids.shape[1]]
+    q, k = my_split_heads(x @ w["w_q"], 4), my_split_heads(x @ w["w_k"], 4)
+    return attention_weights(q, k, causal_mask(ids.shape[1]))  # (B, H, T, T)
+
+
+phrase = "the function"
+patterns = head_patterns(lab.encode(phrase).unsqueeze(0), four.weights)[0]
+plot.heatmap(
+    {f"head {h}": patterns[h] for h in range(4)},
+    "Four heads read the same text in different ways",
+    rows=phrase,
+    columns=phrase,
+    x="key",
+    y="query",
+)
+
+# %% [markdown]
+# A dark main diagonal is a head that reads its own position. A stripe just under the diagonal is one that reads the character before.
+#
+# One picture can mislead, so let us average over a whole batch: how much weight does each head give at each distance back?
+
+# %%
+patterns = head_patterns(lab.batch()[0], four.weights)
+# diagonal(-d) picks out the weights that each query gives to the key d places before it.
+by_distance = torch.stack([patterns.diagonal(-d, -2, -1).mean(dim=(0, 2)) for d in range(6)], dim=1)
+favourites = by_distance.argmax(dim=-1).tolist()
+claim(len(set(favourites)) > 1, "The heads do not all favour the same distance.")
+plot.heatmap(
+    by_distance,
+    "The heads share out the last few characters",
+    rows=[f"head {h}" for h in range(4)],
+    columns=range(6),
+    x="how far back the key is (0 is the token itself)",
+)
+
+# %% [markdown]
+# This is the "no" and "on" trick, found by training. Which head takes which job is chance, and some jobs are shared.
+#
+# You may read that heads track grammar, or pronouns, or brackets. In large models some may. But a picture only shows where a head looks, not whether the model relies on it.
+# To find that out, **switch the head off** and measure. Zeroing a head's rows of `w_o` silences it.
+#
+# **Predict,** from the picture above, which head will be missed most.
+
+# %%
+losses = {"all four heads": four.loss}
+for h in range(4):
+    w_o = four.weights["w_o"].detach().clone()  # a copy, cut off from training
+    w_o[16 * h : 16 * (h + 1)] = 0
+    losses[f"without head {h}"] = lab.loss(four.model, four.weights | {"w_o": w_o})
+
+claim(sorted(losses.values())[1] > four.loss, "Switching off any one head raises the loss.")
+plot.bars(losses, "Every head is in use", x="validation loss (nats)", highlight="all four heads")
+
+# %%
+print(lab.sample(four, "The value of the "))
+scoreboard("04", four)
+
+# %% [markdown]
+# ## The shape trace
+
+# %%
+x = torch.randn(1, 50, 512)
+q, k, v = (my_split_heads(x @ torch.randn(512, 512), 8) for _ in range(3))
+found = attention(q, k, v, causal_mask(50))
+draw.shapes(
+    {
+        "embedded (T, D)": x[0],  # [0] leaves out the batch axis
+        "q, k and v, split (H, T, Dh)": q[0],
+        "weights (H, T, T)": attention_weights(q, k, causal_mask(50))[0],
+        "what the heads found (H, T, Dh)": found[0],
+        "merged (T, D)": my_merge_heads(found)[0],
+        "after w_o (T, D)": my_merge_heads(found)[0] @ torch.randn(512, 512),
+    }
+)
+
+# %% [markdown]
+# ## What to remember
+#
+# - Heads are narrow attentions that run side by side. They add no parameters.
+# - Project, split, attend, merge, project.
+# - Cut an axis with `reshape`; move one with `transpose`.
+# - Before you believe a story about a head, switch it off.
+#
+# **Still broken:** attention *replaces* each token's vector, so the model must spend a head just on remembering which token it is. And we have only one layer.
+# [Lesson 05](05_residuals.ipynb) tries six, and it goes badly.

@@ -1,0 +1,269 @@
+# %% [markdown]
+# # 05 · Residuals
+#
+# **Time:** about 40 minutes.
+#
+# **Goals.** By the end you can
+# - explain why a deep pile of layers fails to learn, and measure the cause;
+# - mend it with one plus sign: `residual_step` and `stack`;
+# - read a model as a running total to which every layer adds.
+#
+# **What the model so far cannot do.** It cannot be made deeper. Adding layers makes it far worse.
+
+# %%
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from course_lib import check, hint, load, scoreboard, solution
+from course_lib.display import draw, plot
+from course_lib.lab import Lab, claim, new_weights
+
+torch.manual_seed(0)
+torch.set_printoptions(precision=2, sci_mode=False)
+
+# Your work from earlier lessons. Today's exercises may call it.
+cross_entropy, embed, mlp, tied_head, multi_head_attention = load(
+    "cross_entropy", "embed", "mlp", "tied_head", "multi_head_attention"
+)
+
+# %% [markdown]
+# ## Deeper should be better
+#
+# An attention layer followed by an MLP is called a **block**. One block can gather a few letters and think about them once. A second block could gather what the first had worked out,
+# going from letters to words, say. Large models have dozens.
+#
+# To pile blocks up, it helps to treat every layer alike, as a function that takes `x` and returns a tensor of the same shape. `layers_of` wraps each layer up with its weights.
+# (`lambda x: ...` is a short way to write a function of `x`.) To save time, the deep models in this lesson read 32 characters at once, and not 64.
+
+# %%
+short_lab = Lab(load, context=32)
+V, D = len(short_lab.vocab), 64
+
+
+def fresh_weights(n_blocks):
+    block = {"w_q": (D, D), "w_k": (D, D), "w_v": (D, D), "w_o": (D, D)}
+    block |= {"w_in": (D, 256), "w_out": (256, D)}
+    return new_weights({"table": (V, D), "positions": (64, D), "blocks": [block] * n_blocks})
+
+
+def two_layers(b):
+    return [
+        lambda x: multi_head_attention(x, b["w_q"], b["w_k"], b["w_v"], b["w_o"], 4),
+        lambda x: mlp(x, b["w_in"], b["w_out"]),
+    ]
+
+
+def layers_of(w):
+    return [layer for b in w["blocks"] for layer in two_layers(b)]
+
+
+def embedded(ids, w):
+    return embed(ids, w["table"]) + w["positions"][: ids.shape[1]]
+
+
+def plain_model(ids, w):
+    x = embedded(ids, w)
+    for layer in layers_of(w):
+        x = layer(x)
+    return tied_head(x, w["table"])
+
+
+# %% [markdown]
+# **Predict.** One block got well below the bigram floor. Where will six blocks get to?
+
+# %%
+plain = short_lab.train("6 blocks, plain", plain_model, fresh_weights(6), steps=300)
+floor = short_lab.bigram_floor()
+print(f"the bigram floor: {floor:.3f}")
+print(repr(short_lab.sample(plain, "The value of the ", length=100)))
+claim(not plain.loss < floor + 0.3, "Six plain blocks are much worse than a bigram.")
+
+# %% [markdown]
+# It has learned that spaces and "e" are common, and little else. It might as well not be reading its input.
+#
+# ## Twelve chances to lose the message
+#
+# Think of a single number, and twelve layers that each multiply it by something. By the chain rule, the gradient comes back through the same twelve factors.
+#
+# | each layer multiplies by | after 1 layer | after 4 | after 12 |
+# |--:|--:|--:|--:|
+# | 0.3 | 0.3 | 0.008 | 0.0000005 |
+# | 0.1 | 0.1 | 0.0001 | 0.000000000001 |
+#
+# The input fades on its way up, and the gradient fades on its way down. This is the **vanishing gradient**. Larger starting weights would help with the size, but not with attention:
+# an untrained attention layer gives each token roughly the *average* of the tokens so far, and after a few rounds of averaging they all look alike.
+#
+# The trouble is that every layer **replaces** `x`. Whatever a layer fails to pass on is gone, and an untrained layer has no idea what to pass on.
+#
+# ## Add, and do not replace
+#
+# So keep `x`, and let the layer suggest a change to it:
+#
+# $$x \;\leftarrow\; x + \text{layer}(x)$$
+#
+# This is a **residual connection**, also called a **skip connection**. The layer's output is now an **update**.
+
+# %%
+draw.flow(
+    ["ids", "embed", ["attention"], ["MLP"], "head", "logits"],
+    "Each layer reads from the main line, and adds its update to it",
+    new=["+"],
+)
+
+# %% [markdown]
+# Suppose that `x` is `[1, 2]`, and an untrained layer makes a feeble `[0.1, -0.1]` of it. Replacing gives `[0.1, -0.1]`, and the token is lost. Adding gives `[1.1, 1.9]`, and it is nearly intact.
+#
+# **Predict.** You know from micrograd that `+` hands the gradient to both of its inputs. If a layer multiplies by 0.1, what does a residual step multiply the gradient by? And twelve of them?
+#
+# <details><summary>Answer</summary>
+#
+# $1 + 0.1 = 1.1$, and $1.1^{12} \approx 3$, in place of a trillionth. The 1 is the main line: a path from the loss to the embedding that passes through no layer at all.
+#
+# </details>
+#
+# ### Exercise: `residual_step`
+#
+# `layer` is a function, so you can call it. Build a new tensor for the result. On tensors, `+=` overwrites the numbers in place, and backpropagation still needs the old ones.
+
+# %%
+from course_lib.reference import residual_step
+
+check(residual_step)
+
+# %% [markdown]
+# ### Exercise: `stack`
+#
+# Try it on paper first. Start at `x = 1`, with the layers "double" and then "square". The first step gives $1 + 2 = 3$, and the second gives $3 + 9 = 12$.
+
+# %%
+from course_lib.reference import stack
+
+check(stack)
+
+# %% [markdown]
+# ## Watch the gradient travel
+#
+# We take an untrained six-block model, run one batch through it in both ways, and measure the gradient that reaches the input of each layer.
+# `t.norm()` is the length of a tensor, as by Pythagoras: the root of the sum of its squares. The vertical axis goes in powers of ten.
+
+# %%
+my_residual_step, my_stack = load("residual_step", "stack")
+inputs, targets = short_lab.batch()
+
+
+def gradient_sizes(step):
+    w = fresh_weights(6)
+    states = [embedded(inputs, w)]
+    for layer in layers_of(w):
+        states.append(step(states[-1], layer))
+    loss = cross_entropy(tied_head(states[-1], w["table"]), targets)
+    # Like backward(), but it returns the gradients of the tensors that we name.
+    return [gradient.norm().item() for gradient in torch.autograd.grad(loss, states)]
+
+
+sizes = {
+    "replace": gradient_sizes(lambda x, layer: layer(x)),
+    "add": gradient_sizes(my_residual_step),
+}
+for name, size in sizes.items():
+    print(
+        f"{name}: the gradient at the embedding is {size[0] / size[-1]:.2g} times that at the top"
+    )
+assert (
+    sizes["replace"][0] < 1e-4 * sizes["replace"][-1] and sizes["add"][0] > 0.5 * sizes["add"][-1]
+)
+plot.lines(
+    range(13),
+    sizes,
+    "With residuals, the gradient reaches the embedding",
+    x="layers passed (0 is the embedding; the gradient travels from right to left)",
+    y="size of the gradient",
+    log=True,
+)
+
+# %% [markdown]
+# Now train again, with the same starting weights and the same batches. Only the plus sign is new.
+
+
+# %%
+def residual_model(ids, w):
+    return tied_head(my_stack(embedded(ids, w), layers_of(w)), w["table"])
+
+
+deep = short_lab.train("6 blocks, residual", residual_model, fresh_weights(6), steps=300)
+claim(deep.loss < floor - 0.1, "With residuals, the same six blocks get below the bigram floor.")
+plot.loss_curves([plain, deep], "One plus sign lets a deep model learn", floor=floor)
+
+# %% [markdown]
+# ## The residual stream
+#
+# The main line has a name: the **residual stream**. Think of it as a page of notes for each token. The embedding writes the first note. Every layer reads the page and adds to it, and the head reads the total.
+# Queries, keys and values are all made from this page, and so is the MLP's input. The MLP's hidden layer stays private to the MLP.
+#
+# Since nothing is ever overwritten,
+#
+# $$\text{final state} = \text{embedding} + \text{update}_1 + \text{update}_2 + \cdots + \text{update}_{12}$$
+#
+# Let us hold the trained model to that, and return to our two banks while we are there.
+#
+# **Predict.** The two texts below have the same length and the same last letter. At that letter, which of the 13 terms will be equal in both?
+
+# %%
+ids = torch.stack([short_lab.encode("a river bank"), short_lab.encode("a money bank")])
+with torch.no_grad():
+    terms = [embedded(ids, deep.weights)]
+    for layer in layers_of(deep.weights):
+        terms.append(layer(sum(terms)))  # each layer reads the total so far
+    assert torch.allclose(sum(terms), my_stack(terms[0], layers_of(deep.weights)), atol=1e-3)
+
+names = ["embedding"] + [f"{kind} {i}" for i in range(1, 7) for kind in ("attention", "MLP")]
+differences = torch.stack([term[0, -1] - term[1, -1] for term in terms])  # (13, D)
+assert differences[0].abs().max() == 0 and differences[1].abs().max() > 0
+plot.bars(
+    dict(zip(names, differences.norm(dim=-1).tolist(), strict=True)),
+    'The two "bank"s share an embedding; the updates are what set them apart',
+    x='distance between the two texts\' terms, at the "k"',
+)
+
+# %% [markdown]
+# This is the outline of the answer to the course's question. "Bank" keeps its embedding, and the context is *added* to it. The first attention layer brings in a difference, and the later layers work on it.
+# Our little model has never heard of rivers, so it sees only that the letters differ. The machinery is the same in a model that has.
+#
+# ## Does it help a single block?
+#
+# For the scoreboard we go back to one block, 64 characters and 800 steps, so that the bars can be compared.
+#
+# **Predict.** Two layers are too few for the gradient to vanish. Will residuals change anything?
+
+# %%
+lab = Lab(load)
+before = lab.train("one block, plain", plain_model, fresh_weights(1), steps=800)
+after = lab.train("+ residuals", residual_model, fresh_weights(1), steps=800)
+claim(after.loss < before.loss - 0.05, "Residuals help even a single block.")
+print(lab.sample(after, "The value of the "))
+scoreboard("05", after)
+
+# %% [markdown]
+# They do. A likely reason is that the current token now reaches the MLP and the head for free, which leaves all four heads to look at other tokens.
+#
+# ## The shape trace
+
+# %%
+x = torch.randn(1, 50, 512)
+w_q, w_k, w_v, w_o = torch.randn(4, 512, 512)
+update = multi_head_attention(x, w_q, w_k, w_v, w_o, 8)
+summed = my_residual_step(x, lambda x: multi_head_attention(x, w_q, w_k, w_v, w_o, 8))
+draw.shapes({"stream (T, D)": x[0], "update (T, D)": update[0], "their sum (T, D)": summed[0]})
+
+# %% [markdown]
+# You can only add tensors that fit. That is why every layer, whatever it does inside, comes back to width `D`.
+#
+# ## What to remember
+#
+# - When layers replace their input, each weakens what the last passed on: the signal and the gradient vanish.
+# - `x + layer(x)` leaves a direct path in both directions.
+# - The residual stream is the embedding plus every update so far.
+#
+# **Still broken:** we keep adding, and nothing ever limits the total. In [lesson 06](06_normalisation.ipynb) it blows up.

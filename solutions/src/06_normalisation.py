@@ -1,0 +1,300 @@
+# %% [markdown]
+# # 06 · Normalisation
+#
+# **Time:** about 50 minutes.
+#
+# **Goals.** By the end you can
+# - write the two usual ways to bring a vector back to a standard size: `layer_norm` and `rms_norm`;
+# - put a norm in the right place in a residual step: `pre_norm_step`;
+# - say what normalisation buys, and what it does not.
+#
+# **What the model so far cannot do.** It cannot take large steps. Raise the learning rate, and its numbers grow until they are no longer numbers.
+
+# %%
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from course_lib import check, hint, load, scoreboard, solution
+from course_lib.display import draw, plot
+from course_lib.lab import Lab, claim, new_weights
+
+torch.manual_seed(0)
+torch.set_printoptions(precision=2, sci_mode=False)
+
+# Your work from earlier lessons. Today's exercises may call it.
+embed, mlp, tied_head, multi_head_attention, residual_step = load(
+    "embed", "mlp", "tied_head", "multi_head_attention", "residual_step"
+)
+
+# %% [markdown]
+# ## A model that blows up
+#
+# Here is the model of lesson 05. Today we will try several kinds of step around each layer, so `model_with` takes the step as an argument, and also a `finish` to apply before the head.
+# Each comes with a vector called a `gain`, which we ignore for now.
+
+# %%
+short_lab = Lab(load, context=32)
+V, D = len(short_lab.vocab), 64
+
+
+def fresh_weights(n_blocks):
+    block = {"w_q": (D, D), "w_k": (D, D), "w_v": (D, D), "w_o": (D, D), "gain_1": (D,)}
+    block |= {"w_in": (D, 256), "w_out": (256, D), "gain_2": (D,)}
+    return new_weights(
+        {"table": (V, D), "positions": (64, D), "blocks": [block] * n_blocks, "final_gain": (D,)}
+    )
+
+
+def two_layers(b):
+    return [
+        (lambda x: multi_head_attention(x, b["w_q"], b["w_k"], b["w_v"], b["w_o"], 4), b["gain_1"]),
+        (lambda x: mlp(x, b["w_in"], b["w_out"]), b["gain_2"]),
+    ]
+
+
+def stream(ids, w, step):
+    """List the residual stream at the embedding, and after every layer."""
+    states = [embed(ids, w["table"]) + w["positions"][: ids.shape[1]]]
+    for b in w["blocks"]:
+        for layer, gain in two_layers(b):
+            states.append(step(states[-1], layer, gain))
+    return states
+
+
+def model_with(step, finish=lambda x, gain: x):
+    return lambda ids, w: tied_head(finish(stream(ids, w, step)[-1], w["final_gain"]), w["table"])
+
+
+def no_norm(x, layer, gain):
+    return residual_step(x, layer)
+
+
+# %% [markdown]
+# **Predict.** Six blocks trained well at our usual learning rate of 0.006. Will they learn faster at 0.03?
+
+# %%
+FAST = 0.03
+wild = short_lab.train("no norm", model_with(no_norm), fresh_weights(6), 200, learning_rate=FAST)
+worst = max(wild.curve)
+print(f"The loss began at {wild.curve[0]:.1f}, and reached {worst:,.0f}.")
+claim(not worst < 100, "At this learning rate, the loss explodes.")
+
+# %% [markdown]
+# This is a feedback loop. A layer's output grows with its input. The output is added to the stream, and the stream is the next layer's input.
+# If training makes each layer's update as large as its input, the stream doubles twelve times, and is 4,096 times as large at the top.
+# The logits become huge, and so do the loss and the gradients. The next step makes it worse, and it can end in `inf` and `nan`.
+#
+# To break the loop, we make sure that **what a layer reads is always the same size**, however large the stream has grown. Rescaling a vector to a standard size is called **normalising** it.
+#
+# ## LayerNorm
+#
+# Take one token's vector. Subtract its **mean**, to centre it on 0. Then find its **variance**, the mean of the squares of the centred numbers, and divide by the root of that.
+#
+# | step | | | | | |
+# |:--|--:|--:|--:|--:|:--|
+# | x | 1 | 3 | 5 | 7 | the mean is 4 |
+# | centred | -3 | -1 | 1 | 3 | the variance is (9 + 1 + 1 + 9) / 4 = 5 |
+# | divided by $\sqrt{5}$ | -1.34 | -0.45 | 0.45 | 1.34 | mean 0, variance 1 |
+#
+# Two details complete it.
+#
+# - If all the numbers are equal, the variance is 0. To avoid dividing by it, we add a tiny number $\varepsilon$ (*epsilon*, `eps`), such as 0.00001, **under the root**.
+# - The model may want some of its numbers larger than others. So we finish by multiplying each by a learned **gain**, and adding a learned **bias**. They start at 1 and 0. After training, the output need not have mean 0 or variance 1.
+#
+# $$\text{LayerNorm}(x) = \frac{x - \text{mean}}{\sqrt{\text{variance} + \varepsilon}} \cdot \text{gain} + \text{bias}$$
+#
+# **Predict.** `x` has shape `(B, T, D)`. What would go wrong if we took the mean over `T` as well as `D`?
+#
+# <details><summary>Answer</summary>
+#
+# The mean would include later tokens, so every position would learn a little about its future. Each token is normalised on its own, along the last axis only.
+#
+# </details>
+#
+# ### Exercise: `layer_norm`
+#
+# `.mean` takes `dim` and `keepdim`, as `.sum` does, and `.sqrt()` takes the root. Beware of `.var()` and `.std()`: unless told otherwise they divide by `D - 1`, as statisticians like to, and we want `D`.
+
+# %%
+from course_lib.reference import layer_norm
+
+check(layer_norm)
+
+# %% [markdown]
+# ## RMSNorm
+#
+# Our trouble was size, and centring has little to do with size. So most recent models drop the centring, and the bias with it. They divide by the **root mean square** (RMS), which is just what it says, read backwards: square, mean, root.
+#
+# $$\text{RMSNorm}(x) = \frac{x}{\sqrt{\text{mean}(x^2) + \varepsilon}} \cdot \text{gain}$$
+#
+# For `[1, 3, 5, 7]` the squares are 1, 9, 25 and 49. Their mean is 21, and its root is 4.58. The result is `[0.22, 0.65, 1.09, 1.53]`: its RMS is 1, but its mean is not 0.
+#
+# ### Exercise: `rms_norm`
+
+# %%
+from course_lib.reference import rms_norm
+
+check(rms_norm)
+
+# %% [markdown]
+# **Predict.** We give both norms `[1, 3, 5, 7]`, then the same times 10, then the same plus 10. Which rows will come out equal?
+
+# %%
+my_layer_norm, my_rms_norm = load("layer_norm", "rms_norm")
+EPS = 1e-5
+x = torch.tensor([1.0, 3.0, 5.0, 7.0])
+three = torch.stack([x, x * 10, x + 10])
+plot.heatmap(
+    {
+        "LayerNorm": my_layer_norm(three, torch.ones(4), torch.zeros(4), EPS),
+        "RMSNorm": my_rms_norm(three, torch.ones(4), EPS),
+    },
+    "Both undo a scaling; only LayerNorm undoes a shift",
+    rows=["x", "x × 10", "x + 10"],
+    x="number within the vector",
+)
+
+# %% [markdown]
+# We will use RMSNorm from here on.
+#
+# ## Where does the norm go?
+#
+# There are two candidates. The first transformer normalised the stream itself, after each addition. That is **post-norm**. Most models now normalise only the copy that goes into the layer. That is **pre-norm**.
+
+# %%
+draw.flow(
+    ["x", ["attention"], "norm", ["MLP"], "norm", "out"],
+    "Post-norm: the norms stand in the main line",
+    new=["norm"],
+)
+
+# %%
+draw.flow(
+    ["x", ["norm", "attention"], ["norm", "MLP"], "out"],
+    "Pre-norm: the main line stays clear",
+    new=["norm"],
+)
+
+# %% [markdown]
+# Lesson 05 was about keeping a direct path from the embedding to the loss. Pre-norm keeps it: the stream itself is never normalised, only added to.
+#
+# ### Exercise: `pre_norm_step`
+#
+# Follow one branch of the second diagram, with your `rms_norm`. To try by hand: with `x = [1, 3, 5, 7]`, a gain of ones and a layer that returns its input, the result is `[1.22, 3.65, 6.09, 8.53]`.
+#
+# You can write the plus sign yourself. Or you can reuse your `residual_step`, by giving it a small function (a `lambda`, or a `def` inside yours) that normalises its input and then calls the layer.
+# Reuse it if you can: in lesson 09 we swap that one function to take every residual out of your model.
+
+# %%
+from course_lib.reference import pre_norm_step
+
+check(pre_norm_step)
+
+# %% [markdown]
+# ## Size by depth
+#
+# Let us imitate a few over-large training steps. We take the untrained model, make its matrices twice as large, and measure the RMS of the stream after each layer. (The numbers that flow through a model are called its **activations**.)
+#
+# **Predict.** With pre-norm, will the stream stay at size 1?
+
+# %%
+my_pre_norm_step, my_rms_norm = load("pre_norm_step", "rms_norm")
+
+
+def norm(x, gain):
+    return my_rms_norm(x, gain, EPS)
+
+
+def pre_norm(x, layer, gain):
+    return my_pre_norm_step(x, layer, gain, EPS)
+
+
+def post_norm(x, layer, gain):
+    return norm(residual_step(x, layer), gain)
+
+
+steps = {"no norm": no_norm, "pre-norm": pre_norm, "post-norm": post_norm}
+swollen = fresh_weights(6)
+inputs, _ = short_lab.batch()
+with torch.no_grad():
+    for b in swollen["blocks"]:
+        for name in ("w_q", "w_k", "w_v", "w_o", "w_in", "w_out"):
+            b[name] *= 2
+    sizes = {
+        name: [x.square().mean().sqrt().item() for x in stream(inputs, swollen, step)]
+        for name, step in steps.items()
+    }
+
+print("at the top:", ", ".join(f"{name} {size[-1]:,.1f}" for name, size in sizes.items()))
+assert sizes["no norm"][-1] > 20 * sizes["pre-norm"][-1] > 20 * sizes["post-norm"][-1]
+plot.lines(
+    range(13),
+    sizes,
+    "Without a norm, every layer multiplies the size of the stream",
+    x="layers passed",
+    y="RMS of the stream",
+    log=True,
+)
+
+# %% [markdown]
+# With pre-norm the stream does grow, but only by adding an update of a fixed size each time. It no longer feeds on itself. Since it does not end at size 1, a pre-norm model has one **final norm**, just before the head.
+#
+# ## The learning rate, again
+#
+# **Predict.** Post-norm had the flattest line. Will it train best?
+
+# %%
+pre = short_lab.train("pre-norm", model_with(pre_norm, norm), fresh_weights(6), 200, FAST)
+post = short_lab.train("post-norm", model_with(post_norm), fresh_weights(6), 200, FAST)
+claim(max(pre.curve + post.curve) < 20, "Neither normalised model explodes.")
+claim(pre.loss < post.loss - 0.2, "Pre-norm learns much more than post-norm at this rate.")
+plot.loss_curves([wild, pre, post], "At a high learning rate, only pre-norm gets anywhere")
+
+# %% [markdown]
+# Post-norm keeps its numbers in range, but it shrinks the old stream at every step to do so. The embedding fades, and we are back with the trouble of lesson 05. It can be trained, with a gentler rate and more care. Pre-norm is more forgiving.
+#
+# ## Does it lower the loss?
+#
+# **Predict.** Back to one block, at the usual learning rate, where nothing was blowing up. Heads and residuals each took a few tenths off the loss. What will the norm do?
+
+# %%
+lab = Lab(load)
+without = lab.train("no norm", model_with(no_norm), fresh_weights(1), steps=800)
+normed = lab.train("+ RMSNorm", model_with(pre_norm, norm), fresh_weights(1), steps=800)
+change = normed.loss - without.loss
+print(f"With the norm, the loss is {abs(change):.2f} {'higher' if change > 0 else 'lower'}.")
+claim(abs(change) < 0.15, "In one block, at a safe rate, the norm makes a small difference.")
+print(lab.sample(normed, "The value of the "))
+scoreboard("06", normed)
+
+# %% [markdown]
+# It is a small change, and with other starting weights it can go either way. A norm gives the model no new way to look at the text. What it buys is **stability**: you can go deeper, and train faster,
+# without searching for the one learning rate that works. A run of ten seconds can simply be tried again. A run of ten weeks cannot.
+#
+# ## The shape trace
+
+# %%
+x, gain = torch.randn(50, 512), torch.ones(512)
+w_in, w_out = torch.randn(512, 1024), torch.randn(1024, 512)
+draw.shapes(
+    {
+        "stream (T, D)": x,
+        "one RMS for each token (T, 1)": x.square().mean(dim=-1, keepdim=True).sqrt(),
+        "one gain for each number (D,)": gain,
+        "the layer's copy (T, D)": norm(x, gain),
+        "stream + update (T, D)": pre_norm(x, lambda x: mlp(x, w_in, w_out), gain),
+    }
+)
+
+# %% [markdown]
+# ## What to remember
+#
+# - LayerNorm centres and rescales. RMSNorm only rescales. Both work on one token at a time, and end with a learned gain.
+# - In pre-norm, only the layer's copy is normalised. A final norm comes before the head.
+# - Normalisation buys stability. Do not expect much of it in a model that was already stable.
+#
+# **Still broken:** we are still using the stopgap from lesson 03, a table with a separate vector for each position. [Lesson 07](07_rope.ipynb) replaces it with something that has no weights at all.
+#
+# *Further reading:* Zhang and Sennrich (2019), [Root Mean Square Layer Normalization](https://arxiv.org/abs/1910.07467).

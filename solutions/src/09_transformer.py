@@ -1,0 +1,331 @@
+# %% [markdown]
+# # 09 · Your transformer
+#
+# **Time:** about 60 minutes.
+#
+# **Goals.** By the end you can
+# - put your parts together into a whole language model: `block` and `transformer`;
+# - account for every one of its weights: `count_parameters`;
+# - train it, on any text that you like, and measure what each part contributes.
+#
+# **What the model so far cannot do.** It cannot leave the lesson that it was made in. Each time, we have wired it up for you, for one size only.
+# Today you write one function that takes any width and any depth. Its design is that of Llama, and of many open models since.
+
+# %%
+import argparse
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from course_lib import check, hint, load, progress, scoreboard, solution
+from course_lib.display import draw, plot
+from course_lib.lab import Lab, claim, count_numbers, new_weights
+
+torch.manual_seed(0)
+torch.set_printoptions(precision=2, sci_mode=False)
+
+# Your work from earlier lessons. Today's exercises may call it.
+embed, tied_head, rms_norm, pre_norm_step, rope_attention, swiglu = load(
+    "embed", "tied_head", "rms_norm", "pre_norm_step", "rope_attention", "swiglu"
+)
+
+# %% [markdown]
+# ## The block
+#
+# **Predict.** Before you run the next cell, sketch one block on paper. Where are the norms? Where are the plus signs? Which box lets tokens talk?
+
+# %%
+draw.flow(
+    ["x", ["RMSNorm", "attention\nwith RoPE"], ["RMSNorm", "SwiGLU"], "out"],
+    "One block: gather from other tokens, then rewrite each token",
+)
+
+# %% [markdown]
+# $$x \leftarrow x + \text{attention}(\text{norm}_1(x)) \qquad \text{and then} \qquad x \leftarrow x + \text{swiglu}(\text{norm}_2(x))$$
+#
+# The second step starts from the *result* of the first. If a token's vector is `[1, 2]` and attention's update is `[0.5, 0]`, then SwiGLU reads a normalised `[1.5, 2]`, and its update is added to `[1.5, 2]`.
+# That is how it gets to work on what attention has just fetched.
+#
+# A block has nine tensors of weights, which we keep in a dictionary. The whole model has a table, a list of such dictionaries, and one more gain.
+
+
+# %%
+def transformer_shapes(V, D, F, n_blocks):
+    one_block = {
+        "attention_gain": (D,),
+        "w_q": (D, D),
+        "w_k": (D, D),
+        "w_v": (D, D),
+        "w_o": (D, D),
+        "mlp_gain": (D,),
+        "w_gate": (D, F),
+        "w_up": (D, F),
+        "w_down": (F, D),
+    }
+    return {"table": (V, D), "blocks": [one_block] * n_blocks, "final_gain": (D,)}
+
+
+tiny = new_weights(transformer_shapes(V=5, D=4, F=10, n_blocks=2))
+draw.shapes(tiny["blocks"][0])
+
+# %% [markdown]
+# These are the parts that you will call:
+#
+# | part | from lesson |
+# |:--|--:|
+# | `embed(ids, table)` | 01 |
+# | `tied_head(x, table)` | 02 |
+# | `rms_norm(x, gain, eps)` | 06 |
+# | `pre_norm_step(x, layer, gain, eps)` | 06 |
+# | `rope_attention(x, w_q, w_k, w_v, w_o, n_heads, base)` | 07 |
+# | `swiglu(x, w_gate, w_up, w_down)` | 08 |
+#
+# ### Exercise: `block`
+#
+# `pre_norm_step` wants its `layer` to be a function of `x` alone, but your layers need weights too. Wrap each in a small function, defined *inside* `block`, where it can see `weights`.
+# For example, `lambda x: x @ weights["w_q"]` is a function of `x` alone. Pass the function itself, without calling it.
+
+# %%
+from course_lib.reference import block
+
+check(block)
+
+# %% [markdown]
+# ## The whole model
+
+# %%
+draw.flow(
+    ["ids", "embed", "block 1", "block 2", "...", "RMSNorm", "tied head", "logits"],
+    "A transformer: the same kind of block, again and again, each with its own weights",
+)
+
+# %% [markdown]
+# Running a model from input to output is called its **forward pass**. Three things are *not* in this one. There is no table of positions, as RoPE is inside the attention.
+# There is no plus sign around a block, as it has two of its own. And there is no softmax at the end: `cross_entropy` and `sample_next` both want logits.
+#
+# ### Exercise: `transformer`
+
+# %%
+from course_lib.reference import transformer
+
+check(transformer)
+
+# %% [markdown]
+# ### Exercise: `count_parameters`
+#
+# If you can count the weights, you know the model. Work from `transformer_shapes`, with plain arithmetic and no tensors. The `tiny` model above (`V = 5`, `D = 4`, `F = 10`, two blocks) has 408.
+#
+# Ask yourself what the tied head adds, what RoPE adds, and why the number of heads is not an argument.
+
+# %%
+from course_lib.reference import count_parameters
+
+check(count_parameters)
+
+# %% [markdown]
+# ## Train it
+#
+# Read the label under the next cell. It lists every function that your transformer calls, down to the softmax, and who wrote it.
+
+# %%
+my_transformer, my_count_parameters, matched_hidden_width = load(
+    "transformer", "count_parameters", "matched_hidden_width"
+)
+lab = Lab(load)
+V, D, N_BLOCKS = len(lab.vocab), 64, 2
+F = matched_hidden_width(D)
+N_HEADS, BASE, EPS = 4, 10_000.0, 1e-5
+
+
+def model(ids, w):
+    return my_transformer(ids, w, N_HEADS, BASE, EPS)
+
+
+weights = new_weights(transformer_shapes(V, D, F, N_BLOCKS))
+assert my_count_parameters(V, D, F, N_BLOCKS) == count_numbers(weights)
+print(f"{count_numbers(weights):,} parameters, just as you counted")
+
+# %% [markdown]
+# First, the test that you wrote in lesson 03. It takes a moment, and a leak would make every number below meaningless.
+
+# %%
+my_sees_future, my_block = load("sees_future", "block")
+first_block = weights["blocks"][0]
+leaks = my_sees_future(lambda x: my_block(x, first_block, N_HEADS, BASE, EPS), torch.randn(1, 6, D))
+print("The block sees the future:", leaks)
+assert not leaks
+
+# %%
+final = lab.train("two blocks", model, weights, steps=800)
+claim(final.loss < lab.bigram_floor() - 0.7, "Your transformer is far below the bigram floor.")
+scoreboard("09", final)
+
+# %% [markdown]
+# A loss is easier to feel as $e^{\text{loss}}$, the **perplexity**: the model is as unsure as if it were choosing evenly among that many characters.
+# Knowing nothing, that was about 100. For the bigram it was about 13.
+#
+# Now let it write. Change the prompt and the temperature; another `seed=` gives another draw.
+
+# %%
+print(f"perplexity {torch.tensor(final.loss).exp():.1f}\n")
+for temperature in (0.4, 0.8):
+    print(f"{temperature}: {lab.sample(final, 'The value of the ', 250, temperature)}\n")
+
+# %% [markdown]
+# It spells the common words, and has the tone of a manual. It makes no sense, and with a hundred thousand parameters and half a minute of training it could not.
+# A large model runs the same forward pass, with thousands of times more of both.
+#
+# ## Take it apart
+#
+# We added the parts one by one, so each was judged in the company of those before it. A fairer question is what the *finished* model loses without each. Such an experiment is called an **ablation**.
+#
+# We need no switches in your code for it. `load("transformer", rope=other)` builds your transformer with `other` in the place of `rope`, wherever that is called.
+
+# %%
+mlp, layer_norm = load("mlp", "layer_norm")
+swaps = {
+    "no attention": {"rope_attention": lambda x, *weights: torch.zeros_like(x)},
+    "no RoPE": {"rope": lambda x, positions, base: x},
+    "no residuals": {"residual_step": lambda x, layer: layer(x)},
+    "no norms": {"rms_norm": lambda x, gain, eps: x},
+    "LayerNorm": {"rms_norm": lambda x, gain, eps: layer_norm(x, gain, torch.zeros(D), eps)},
+    "ReLU MLP": {"swiglu": lambda x, w_gate, w_up, w_down: mlp(x, w_up, w_down)},
+}
+variants = {name: load("transformer", **swap) for name, swap in swaps.items()}
+
+# %% [markdown]
+# Each variant is trained from scratch, on a short run. The whole model goes twice, with two seeds, to show how much is luck. The ReLU MLP gets its usual width of `4 * D`, so that it uses as many weights as SwiGLU.
+#
+# **Predict.** Put the six in order, from most harmful to least. Write your order down.
+
+# %%
+short_lab = Lab(load, context=32)
+
+
+def short_run(name, forward, seed=0):
+    hidden_width = 4 * D if name == "ReLU MLP" else F
+    weights = new_weights(transformer_shapes(V, D, hidden_width, N_BLOCKS), seed)
+    return short_lab.train(
+        name, lambda ids, w: forward(ids, w, N_HEADS, BASE, EPS), weights, steps=200, seed=seed
+    ).loss
+
+
+losses = {"whole": short_run("whole", my_transformer)}
+losses["whole, another seed"] = short_run("whole, another seed", my_transformer, seed=1)
+losses |= {name: short_run(name, forward) for name, forward in variants.items()}
+
+# %%
+for name in ("no attention", "no RoPE", "no residuals"):
+    claim(losses[name] > losses["whole"] + 0.15, f"With {name}, the loss is clearly higher.")
+for name in ("no norms", "LayerNorm", "ReLU MLP"):
+    claim(abs(losses[name] - losses["whole"]) < 0.15, f"With {name}, it changes much less.")
+plot.bars(
+    dict(sorted(losses.items(), key=lambda item: item[1])),
+    "At this size, attention, positions and residuals carry the model",
+    x="validation loss after 200 steps (nats)",
+    highlight="whole",
+)
+
+# %% [markdown]
+# Without attention, the model is a bigram again, and stuck at the floor. Without RoPE it can gather, but hardly knows in what order.
+#
+# Do not conclude that the norms are useless. This experiment asked about two blocks, 200 steps and a gentle learning rate. In lesson 06, with six blocks and a high rate, they were the difference between a model and `nan`.
+# An ablation answers the question that it was asked, at the size that it was run.
+#
+# ## Your own text
+#
+# Nothing in your model knows about Python, or English. Put a plain text file beside this notebook (drag it into the file list on the left) and set `source` to its name, in quotes.
+# It needs at least 2,000 characters, and 100,000 or more is much better. `source = "shakespeare"` downloads a megabyte of his plays, once.
+#
+# Until you do, we use a file that is on every computer with Python: the source code of its `argparse` module. This run is very short. With a few minutes to spare, try 3,000 steps and `context=64`.
+
+# %%
+source = argparse.__file__
+
+own_lab = Lab(load, source, context=32)
+own_weights = new_weights(transformer_shapes(len(own_lab.vocab), D, F, N_BLOCKS))
+own = own_lab.train("your text", model, own_weights, steps=300)
+print(own_lab.sample(own, own_lab.text[:20], length=300))
+
+# %% [markdown]
+# Losses on different texts cannot be compared, since some texts are easier to guess. And with a short text, watch for a progress bar whose loss is far below the validation loss.
+# The model is then memorising its training text, which is called **overfitting**.
+#
+# ## The shape trace, from end to end
+#
+# **Predict** every line. You have seen them all.
+
+# %%
+split_heads, causal_mask, attention_weights = load(
+    "split_heads", "causal_mask", "attention_weights"
+)
+big = new_weights(transformer_shapes(V=50_000, D=512, F=1024, n_blocks=1))
+b = big["blocks"][0]
+ids = torch.randint(50_000, (1, 50))
+
+with torch.no_grad():
+    x = embed(ids, big["table"])
+    q, k = split_heads(x @ b["w_q"], 8), split_heads(x @ b["w_k"], 8)
+    draw.shapes(
+        {
+            "ids (T,)": ids[0],
+            "table (V, D)": big["table"],
+            "embedded (T, D)": x[0],
+            "   in the block: q, k, v (H, T, Dh)": q[0],
+            "   in the block: weights (H, T, T)": attention_weights(q, k, causal_mask(50))[0],
+            "   in the block: hidden (T, F)": (x @ b["w_up"])[0],
+            "after the block (T, D)": my_block(x, b, 8, BASE, EPS)[0],
+            "logits (T, V)": my_transformer(ids, big, 8, BASE, EPS)[0],
+        }
+    )
+
+# %% [markdown]
+# The 50 survived every step.
+#
+# ## Back to the bank
+#
+# One last measurement. The **cosine similarity** of two vectors is 1 when they point the same way, and 0 when they are at right angles. We follow the last letter of "bank" through your trained model, in two texts.
+
+# %%
+ids = torch.stack([lab.encode("a river bank"), lab.encode("a money bank")])
+with torch.no_grad():
+    states = {"embedding": embed(ids, final.weights["table"])}
+    x = states["embedding"]
+    for i, block_weights in enumerate(final.weights["blocks"], start=1):
+        x = states[f"after block {i}"] = my_block(x, block_weights, N_HEADS, BASE, EPS)
+
+similarity = {
+    name: torch.cosine_similarity(x[0, -1], x[1, -1], dim=0) for name, x in states.items()
+}
+for name, value in similarity.items():
+    print(f"{name:<14} {value:.4f}")
+claim(
+    similarity["after block 2"] < 0.9999,
+    'The two "bank"s start out the same, and end up different.',
+)
+
+# %% [markdown]
+# They part only a little. To guess the next letter of a Python manual, the word before hardly matters, so this model has had no reason to learn about rivers. But the road is there, and you built all of it.
+# **What has to happen for the two to differ?**
+#
+# - The **embedding** gives "bank" the same vector in both sentences.
+# - **Attention** lets it find "river" or "loan", and copy from it. With several **heads** it can fetch several things, and with **RoPE** it knows how far back they were.
+# - The **residual stream** adds what was fetched to what was there.
+# - The **MLP** works out what the two mean together.
+# - The **norms** keep the numbers in range, so that this can be repeated dozens of times.
+#
+# And training on nothing but "guess the next token" finds the weights that make it all happen.
+#
+# ## What to remember
+#
+# - A transformer is: embed, blocks, norm, head. A block is two pre-norm steps.
+# - Only attention moves information between tokens.
+# - To learn what a part does, take it out, and compare the change with the luck of the seed.
+#
+# Your functions are plain Python files, in the folder `parts`. If the list below shows any gaps, fill them and run this lesson again, until every label says that the code is your own.
+#
+# *Further reading:* Touvron et al. (2023), [LLaMA](https://arxiv.org/abs/2302.13971). You can now read its section on the architecture.
+
+# %%
+progress()

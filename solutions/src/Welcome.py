@@ -1,0 +1,44 @@
+# %% [markdown]
+# # From Bigram to Transformer
+#
+# > We rowed across the river to the **bank**.
+# >
+# > We asked for a loan at the **bank**.
+#
+# To a language model, the last word of both sentences starts as the very same list of numbers.
+# What has to happen for the two to differ? In this course you build the answer, one short function at a time,
+# until you have a transformer that writes text and is made of your own code.
+#
+# You need Python, and to have built micrograd (or any backpropagation on single numbers). You do not need to know
+# tensors or PyTorch. Each lesson takes 40 to 60 minutes, and runs on a laptop with no network.
+#
+# **Begin with [lesson 00](00_tensors.ipynb).**
+#
+# ## The map
+#
+# COURSE_MAP
+#
+# ## How a lesson works
+#
+# Click a cell and press **Shift+Enter** to run it and move on. Go from top to bottom. After a break, run the cells
+# above your place again (*Run > Run All Above Selected Cell*): Python forgets everything when JupyterLab closes.
+#
+# | in a lesson | what it does |
+# |:--|:--|
+# | `check(softmax)` | Tries your function, and tells you what is wrong with it. When it passes, it is saved in the folder `parts`. |
+# | `hint("softmax")` | Gives a nudge. Run it again for the approach, and a third time for nearly the answer. |
+# | `solution("softmax")` | Shows the course's answer. |
+# | `load("softmax")` | Fetches your saved function. If you have not finished it, the course's version stands in and a label says so. |
+#
+# So you can skip an exercise, or open any lesson first. *Run All* stops at the first check that does not pass;
+# Shift+Enter carries on from there.
+#
+# Your notebooks are yours: `course start` never replaces one that you have edited. For a fresh copy of a lesson,
+# move yours out of this folder and run `course start` again.
+#
+# ## Where am I?
+
+# %%
+from course_lib import progress
+
+progress()
