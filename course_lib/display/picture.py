@@ -3,6 +3,7 @@
 import base64
 import functools
 import io
+import textwrap
 import warnings
 from collections.abc import Callable
 from typing import Any, ParamSpec
@@ -68,5 +69,5 @@ def styled(draw: Callable[P, Picture]) -> Callable[P, Picture]:
 
 def canvas(title: str, width: float, height: float) -> Picture:
     picture = Picture(figsize=(width, height))
-    picture.suptitle(title, wrap=True)
+    picture.suptitle(textwrap.fill(title, int(10.5 * width)))
     return picture

@@ -8,6 +8,7 @@ import hashlib
 import itertools
 import json
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ class Copy:
     current: str  # the fingerprint of its cells now
 
 
-def fingerprint(cells: list[dict[str, Any]]) -> str:
+def fingerprint(cells: Iterable[Mapping[str, Any]]) -> str:
     """Hash what a person can type. Outputs and empty cells do not count as edits."""
     typed = [(cell["cell_type"], "".join(cell["source"]).replace("\r\n", "\n")) for cell in cells]
     return hashlib.sha256(json.dumps([c for c in typed if c[1].strip()]).encode()).hexdigest()[:16]

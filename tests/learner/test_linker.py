@@ -1,0 +1,95 @@
+"""It is the learner's code all the way: a fault in any one saved part shows in what uses it."""
+
+import inspect
+
+import pytest
+import torch
+
+from course_lib import load, reference
+from course_lib.lab import Lab, new_weights
+from course_lib.learner import parts
+from course_lib.syllabus import LESSON_OF
+
+# Parts that the final model does not contain, and a call that shows each at work.
+X = torch.tensor([[[1.0, 2.0], [4.0, 3.0]]])
+OUTSIDE_THE_MODEL = {
+    "linear": (X, X[0], X[0, 0]),
+    "merge_pair": (["a", "b", "c"], ("a", "b")),
+    "count_table": (torch.tensor([0, 1, 1]), 2),
+    "mlp": (X, X[0], X[0]),
+    "sees_future": (torch.relu, X),
+    "multi_head_attention": (X, X[0], X[0], X[0], X[0], 2),
+    "stack": (X, [torch.relu]),
+    "layer_norm": (X, X[0, 0], X[0, 1], 0.1),
+    "acts_like_rope": (lambda x, positions: x,),
+    "count_parameters": (5, 4, 10, 2),
+}
+
+SPOIL = """
+_right = {name}
+
+def {name}(*args):
+    result = _right(*args)
+    if isinstance(result, Tensor):
+        return result | True if result.dtype == torch.bool else result * 1.5 + 0.1
+    return {{
+        bool: lambda: not result,
+        int: lambda: abs(result - 1),
+        float: lambda: _right(*args),
+    }}.get(type(result), lambda: result[::-1])()
+"""
+
+
+def final_model_output(folder):
+    """Train the transformer for a few steps, as lesson 09 does, and let it write."""
+    transformer, matched_hidden_width = load("transformer", "matched_hidden_width")
+    lab = Lab(load, folder / "text.txt", context=8, batch_size=2)
+    width, hidden = 8, matched_hidden_width(8)
+    block = dict.fromkeys(["w_q", "w_k", "w_v", "w_o"], (width, width))
+    block |= {"w_gate": (width, hidden), "w_up": (width, hidden), "w_down": (hidden, width)}
+    block |= {"attention_gain": (width,), "mlp_gain": (width,)}
+    shapes = {"table": (len(lab.vocab), width), "blocks": [block], "final_gain": (width,)}
+    run = lab.train("", lambda ids, w: transformer(ids, w, 2, 100.0, 1e-5), new_weights(shapes), 3)
+    return run.loss, lab.sample(run, "abc", length=20)
+
+
+@pytest.mark.parametrize("others", ["saved", "standing in"])
+@pytest.mark.parametrize("name", LESSON_OF)
+def test_spoiling_one_saved_part_changes_the_output(name, others, folder, write_part, monkeypatch):
+    monkeypatch.setattr(parts, "_fault", lambda name, source: None)  # let the wrong part in
+    (folder / "text.txt").write_text("abc cab, a bad dab. " * 110, encoding="utf-8")
+    for part in LESSON_OF if others == "saved" else [name]:
+        write_part(part)
+
+    def output():
+        if name in OUTSIDE_THE_MODEL:
+            return repr(load(name)(*OUTSIDE_THE_MODEL[name]))
+        return final_model_output(folder)
+
+    right = output()
+    assert output() == right
+    write_part(name, inspect.getsource(getattr(reference, name)) + SPOIL.format(name=name))
+    assert output() != right
+
+
+def test_two_parts_may_have_helpers_of_the_same_name(write_part):
+    write_part("silu", "def helper(x): return x.sigmoid()\ndef silu(x): return x * helper(x)")
+    write_part(
+        "swiglu",
+        "def helper(x, w): return x @ w\n"
+        "def swiglu(x, g, u, d): return helper(silu(helper(x, g)) * helper(x, u), d)",
+    )
+    torch.testing.assert_close(load("swiglu")(X, X, X, X), reference.swiglu(X, X, X, X))
+
+
+def test_a_swap_reaches_the_learners_code_and_leaves_no_trace(write_part, capsys):
+    write_part("stack")
+    assert load("stack", residual_step=lambda x, layer: layer(x))(2, [lambda x: x * 5]) == 10
+    assert "Your own code: `stack`" in capsys.readouterr().out
+    assert load("stack")(2, [lambda x: x * 5]) == reference.stack(2, [lambda x: x * 5]) == 12
+
+
+def test_a_swap_that_the_learners_code_would_ignore_is_still_made(write_part, capsys):
+    write_part("stack", "def stack(x, fs):\n  for f in fs: x = x + f(x)\n  return x")
+    assert load("stack", residual_step=lambda x, layer: layer(x))(2, [lambda x: x * 5]) == 10
+    assert "the course's stands in for: `stack`" in capsys.readouterr().out

@@ -1,0 +1,42 @@
+import nbformat
+import pytest
+
+from course_lib import progress
+from course_lib.files import COURSE_ROOT
+from course_lib.syllabus import LESSON_OF, LESSONS
+
+pytestmark = pytest.mark.slow
+each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name)
+
+
+def read(folder, name):
+    return nbformat.read(COURSE_ROOT / folder / f"{name}.ipynb", 4)
+
+
+def test_all_solutions_run_in_order_with_no_stand_in(nbval, folder, capsys):
+    for lesson in LESSONS:
+        nbval(read("solutions", lesson.name), folder, COURSE_NO_FALLBACK="1")
+    progress(folder)
+    assert f"{len(LESSON_OF)} of {len(LESSON_OF)} exercises pass" in capsys.readouterr().out
+    assert len(list((folder / "results").glob("*.json"))) == 8
+
+
+@each_lesson
+def test_a_solution_runs_alone(lesson, nbval, folder):
+    nbval(read("solutions", lesson.name), folder, COURSE_QUICK="1")
+    assert {path.stem for path in (folder / "parts").iterdir()} == set(lesson.exercises)
+
+
+@each_lesson
+def test_in_an_untouched_lesson_only_the_checks_fail(lesson, nbval, folder):
+    notebook = read("lessons", lesson.name)
+    checks = [cell for cell in notebook.cells if cell.id.startswith("check-")]
+    assert len(checks) == len(lesson.exercises)
+    for cell in checks:
+        cell.source = (
+            "import pytest\n"
+            "with pytest.raises(AssertionError, match=r'^\\w+: not written yet'):\n"
+            f"    {cell.source}"
+        )
+    nbval(notebook, folder, COURSE_QUICK="1")
+    assert not (folder / "parts").exists()

@@ -1,0 +1,50 @@
+import subprocess
+import sys
+from unittest.mock import Mock
+
+import pytest
+
+from course_lib.cli import main
+from course_lib.syllabus import LESSON_OF
+
+
+def test_start_opens_the_welcome_page_in_the_new_folder(folder, monkeypatch):
+    popen = Mock(return_value=Mock(wait=lambda: 0))
+    monkeypatch.setattr(subprocess, "Popen", popen)
+    assert main(["start", "a b/ç"]) == 0
+    assert popen.call_args.args[0] == [sys.executable, "-m", "jupyterlab", "./Welcome.ipynb"]
+    assert (popen.call_args.kwargs["cwd"] / "Welcome.ipynb").samefile("a b/ç/Welcome.ipynb")
+
+
+def test_the_default_folder_is_found_from_outside_and_inside(folder, monkeypatch, capsys):
+    assert main(["start", "--no-launch"]) == main(["progress"]) == 0
+    monkeypatch.chdir("my-course")
+    assert main(["start", "--no-launch"]) == main(["progress"]) == 0
+    assert not (folder / "my-course/my-course").exists()
+    assert capsys.readouterr().out.count("Next: linear, in 00_tensors.ipynb") == 2
+
+
+def test_progress_counts_only_the_parts_that_pass(folder, write_part, capsys):
+    write_part("linear")
+    write_part("rope")
+    write_part("softmax", "def softmax(scores): return scores")
+    assert main(["progress", str(folder)]) == 0
+    out = capsys.readouterr().out
+    assert f"2 of {len(LESSON_OF)} exercises pass" in out
+    assert "Next: softmax" in out and "parts/softmax.py no longer passes" in out
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["start", "notes.txt"], "is a file"),
+        (["start", "notes.txt/inside"], "Could not write"),
+        (["progress", "nowhere"], "not a course folder"),
+    ],
+)
+def test_a_bad_folder_gets_one_line(folder, capsys, arguments, message):
+    (folder / "notes.txt").write_text("mine", encoding="utf-8")
+    assert main(arguments) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert (folder / "notes.txt").read_text(encoding="utf-8") == "mine"
