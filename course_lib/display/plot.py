@@ -42,15 +42,16 @@ def heatmap(
     finite = np.concatenate([matrix[np.isfinite(matrix)] for matrix in matrices.values()])
     top = np.abs(finite).max(initial=1e-9)
     signed = bool((finite < 0).any())
-    height, width = np.max([matrix.shape for matrix in matrices.values()], axis=0)
-    written = width * len(matrices) <= 18 and height <= 12
-    cell = min(0.55, 8.2 / (width * len(matrices)), 4.6 / height)
+    heights, widths = zip(*(matrix.shape for matrix in matrices.values()), strict=True)
+    height, width = max(heights), sum(widths)
+    written = width <= 18 and height <= 12
+    cell = min(0.6, 7.4 / width, 4.6 / height)  # in inches
     picture = canvas(
         title,
-        max(6.5, cell * width * len(matrices) + 1.8),
+        max(6.5, cell * width + 1.8),
         max(cell, 0.24 * (height < 9)) * height + 1.5,
     )
-    all_axes = picture.subplots(1, len(matrices), squeeze=False)[0]
+    all_axes = picture.subplots(1, len(matrices), squeeze=False, width_ratios=widths)[0]
     for axes, (name, matrix) in zip(all_axes, matrices.items(), strict=True):
         axes.set(title=name, xlabel=x, facecolor="#DDDDDD")
         image = axes.imshow(
@@ -66,7 +67,7 @@ def heatmap(
             else:
                 size = min(10, 66 * cell) if len(labels) > 8 else 10
                 axis.set_ticks(range(len(labels)), [visible(t) for t in labels], fontsize=size)
-        if columns and max(len(visible(token)) for token in columns) > 11 * cell + 1:
+        if columns and max(len(visible(token)) for token in columns) > 12 * cell + 1:
             axes.tick_params("x", labelrotation=90)
         axes.tick_params(length=0, labelleft=axes is all_axes[0])
         axes.spines[:].set(visible=True, color="#CCCCCC")

@@ -345,7 +345,7 @@ plot.loss_curves([alone, honest, cheat], "The lowest loss belongs to the cheat",
 
 # %%
 for run in (honest, cheat):
-    print(f"{run.name}: {lab.sample(run, 'The value of the ', length=150)!r}\n")
+    print(f"{run.name}: {lab.sample(run, 'If the object ', length=150)!r}\n")
 
 # %% [markdown]
 # The masked model has begun to spell short words. The unmasked one has a wonderful loss and cannot write at all. It learned to read the answer from the next position,

@@ -219,29 +219,35 @@ plot.heatmap(
 # %% [markdown]
 # A dark main diagonal is a head that reads its own position. A stripe just under the diagonal is one that reads the character before.
 #
-# One picture can mislead, so let us average over a whole batch: how much weight does each head give at each distance back?
+# One picture can mislead, so let us average over a whole batch. How much weight does each head give at each distance back? And how often do two heads, given the same query token, put their largest weight on different keys?
 
 # %%
 patterns = head_patterns(lab.batch()[0], four.weights)
 # diagonal(-d) picks out the weights that each query gives to the key d places before it.
 by_distance = torch.stack([patterns.diagonal(-d, -2, -1).mean(dim=(0, 2)) for d in range(6)], dim=1)
-favourites = by_distance.argmax(dim=-1).tolist()
-claim(len(set(favourites)) > 1, "The heads do not all favour the same distance.")
+favourite = patterns.argmax(dim=-1)  # (B, H, T): the key with the largest weight
+pairs = [(g, h) for h in range(4) for g in range(h)]
+differ = sum((favourite[:, g] != favourite[:, h]).float().mean() for g, h in pairs) / len(pairs)
+
+print(f"Two heads favour different keys {differ:.0%} of the time.")
+claim(differ > 0.4, "The heads often look at different tokens.")
+claim(by_distance.sum(dim=-1).mean() > 0.5, "Most of their weight is on the last six characters.")
 plot.heatmap(
     by_distance,
-    "The heads share out the last few characters",
+    "On average, the heads stay close: spelling is a local matter",
     rows=[f"head {h}" for h in range(4)],
     columns=range(6),
     x="how far back the key is (0 is the token itself)",
 )
 
 # %% [markdown]
-# This is the "no" and "on" trick, found by training. Which head takes which job is chance, and some jobs are shared.
+# This is less tidy than our "no" and "on" example, where each head had one fixed distance. A trained head may lean towards a distance, but it also chooses by what the characters are.
+# What matters is that, at any one position, the four bring back different things.
 #
 # You may read that heads track grammar, or pronouns, or brackets. In large models some may. But a picture only shows where a head looks, not whether the model relies on it.
 # To find that out, **switch the head off** and measure. Zeroing a head's rows of `w_o` silences it.
 #
-# **Predict,** from the picture above, which head will be missed most.
+# **Predict.** Is there a head that the model could do without?
 
 # %%
 losses = {"all four heads": four.loss}
@@ -254,7 +260,7 @@ claim(sorted(losses.values())[1] > four.loss, "Switching off any one head raises
 plot.bars(losses, "Every head is in use", x="validation loss (nats)", highlight="all four heads")
 
 # %%
-print(lab.sample(four, "The value of the "))
+print(lab.sample(four, "If the object "))
 scoreboard("04", four)
 
 # %% [markdown]

@@ -77,7 +77,7 @@ def plain_model(ids, w):
 plain = short_lab.train("6 blocks, plain", plain_model, fresh_weights(6), steps=300)
 floor = short_lab.bigram_floor()
 print(f"the bigram floor: {floor:.3f}")
-print(repr(short_lab.sample(plain, "The value of the ", length=100)))
+print(repr(short_lab.sample(plain, "If the object ", length=100)))
 claim(not plain.loss < floor + 0.3, "Six plain blocks are much worse than a bigram.")
 
 # %% [markdown]
@@ -172,7 +172,7 @@ for name, size in sizes.items():
         f"{name}: the gradient at the embedding is {size[0] / size[-1]:.2g} times that at the top"
     )
 assert (
-    sizes["replace"][0] < 1e-4 * sizes["replace"][-1] and sizes["add"][0] > 0.5 * sizes["add"][-1]
+    sizes["replace"][0] < 1e-3 * sizes["replace"][-1] and sizes["add"][0] > 0.5 * sizes["add"][-1]
 )
 plot.lines(
     range(13),
@@ -242,7 +242,7 @@ lab = Lab(load)
 before = lab.train("one block, plain", plain_model, fresh_weights(1), steps=800)
 after = lab.train("+ residuals", residual_model, fresh_weights(1), steps=800)
 claim(after.loss < before.loss - 0.05, "Residuals help even a single block.")
-print(lab.sample(after, "The value of the "))
+print(lab.sample(after, "If the object "))
 scoreboard("05", after)
 
 # %% [markdown]

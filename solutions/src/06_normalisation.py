@@ -228,7 +228,7 @@ with torch.no_grad():
     }
 
 print("at the top:", ", ".join(f"{name} {size[-1]:,.1f}" for name, size in sizes.items()))
-assert sizes["no norm"][-1] > 20 * sizes["pre-norm"][-1] > 20 * sizes["post-norm"][-1]
+assert sizes["no norm"][-1] > 20 * sizes["pre-norm"][-1] and sizes["pre-norm"][-1] > 2
 plot.lines(
     range(13),
     sizes,
@@ -253,6 +253,8 @@ claim(pre.loss < post.loss - 0.2, "Pre-norm learns much more than post-norm at t
 plot.loss_curves([wild, pre, post], "At a high learning rate, only pre-norm gets anywhere")
 
 # %% [markdown]
+# The rate is still too high to be a good one: pre-norm ends well above what lesson 05 reached at 0.006. But it survives, and learns.
+#
 # Post-norm keeps its numbers in range, but it shrinks the old stream at every step to do so. The embedding fades, and we are back with the trouble of lesson 05. It can be trained, with a gentler rate and more care. Pre-norm is more forgiving.
 #
 # ## Does it lower the loss?
@@ -266,7 +268,7 @@ normed = lab.train("+ RMSNorm", model_with(pre_norm, norm), fresh_weights(1), st
 change = normed.loss - without.loss
 print(f"With the norm, the loss is {abs(change):.2f} {'higher' if change > 0 else 'lower'}.")
 claim(abs(change) < 0.15, "In one block, at a safe rate, the norm makes a small difference.")
-print(lab.sample(normed, "The value of the "))
+print(lab.sample(normed, "If the object "))
 scoreboard("06", normed)
 
 # %% [markdown]

@@ -324,7 +324,7 @@ plot.loss_curves([blind, learned, rotary], "RoPE learns sooner than the table do
 # Models can be stretched to longer texts by slowing their clocks, but that usually takes some more training.
 
 # %%
-print(lab.sample(rotary, "The value of the "))
+print(lab.sample(rotary, "If the object "))
 scoreboard("07", rotary)
 
 # %% [markdown]

@@ -219,7 +219,7 @@ plot.bars(
 # %%
 lab = Lab(load)
 gated = lab.train("+ SwiGLU", model, new_weights(shared | gated_shapes), steps=800)
-print(lab.sample(gated, "The value of the "))
+print(lab.sample(gated, "If the object "))
 scoreboard("08", gated)
 
 # %% [markdown]

@@ -170,7 +170,7 @@ scoreboard("09", final)
 # %%
 print(f"perplexity {torch.tensor(final.loss).exp():.1f}\n")
 for temperature in (0.4, 0.8):
-    print(f"{temperature}: {lab.sample(final, 'The value of the ', 250, temperature)}\n")
+    print(f"{temperature}: {lab.sample(final, 'If the object ', 250, temperature)}\n")
 
 # %% [markdown]
 # It spells the common words, and has the tone of a manual. It makes no sense, and with a hundred thousand parameters and half a minute of training it could not.
