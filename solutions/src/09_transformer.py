@@ -219,7 +219,7 @@ losses |= {name: short_run(name, forward) for name, forward in variants.items()}
 for name in ("no attention", "no RoPE", "no residuals"):
     claim(losses[name] > losses["whole"] + 0.15, f"With {name}, the loss is clearly higher.")
 for name in ("no norms", "LayerNorm", "ReLU MLP"):
-    claim(abs(losses[name] - losses["whole"]) < 0.15, f"With {name}, it changes much less.")
+    claim(losses[name] < losses["whole"] + 0.1, f"With {name}, it is about the same, or lower.")
 plot.bars(
     dict(sorted(losses.items(), key=lambda item: item[1])),
     "At this size, attention, positions and residuals carry the model",
@@ -230,7 +230,7 @@ plot.bars(
 # %% [markdown]
 # Without attention, the model is a bigram again, and stuck at the floor. Without RoPE it can gather, but hardly knows in what order.
 #
-# Do not conclude that the norms are useless. This experiment asked about two blocks, 200 steps and a gentle learning rate. In lesson 06, with six blocks and a high rate, they were the difference between a model and `nan`.
+# The other three changes do no harm, and taking out the norms can even help a run as short as this. Do not conclude that they are useless. This experiment asked about two blocks, 200 steps and a gentle learning rate. In lesson 06, with six blocks and a high rate, they were the difference between a model and `nan`.
 # An ablation answers the question that it was asked, at the size that it was run.
 #
 # ## Your own text
