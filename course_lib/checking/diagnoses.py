@@ -155,7 +155,8 @@ def works_only_for(trials: list[Trial]) -> str | None:
 
 
 def one_shape_only(answer: Answer, trials: list[Trial]) -> Verdict | None:
-    if not (observed := works_only_for(trials)):
+    observed = works_only_for(trials)
+    if not observed or sum(trial.right for trial in trials) < 2:  # one success may be luck
         return None
     return refuse(
         "one-shape-only",

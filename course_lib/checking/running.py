@@ -5,7 +5,8 @@ import sys
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
-from types import FrameType
+from functools import lru_cache
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
@@ -32,6 +33,15 @@ class _Endless(BaseException):
     """Not an Exception, so that the learner's own `except Exception` cannot swallow it."""
 
 
+@lru_cache(maxsize=256)
+def _jumps_to_itself(code: CodeType) -> bool:
+    """`while True: pass` on one line is a single instruction, which reports no new line."""
+    return any(
+        step.opname == "JUMP_BACKWARD" and step.argval == step.offset
+        for step in dis.get_instructions(code)
+    )
+
+
 class _Tracer:
     """Notices a call to the oracle's code, and ends a loop that will not end by itself."""
 
@@ -44,7 +54,10 @@ class _Tracer:
     def on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
         if frame.f_code is self.oracle_code:
             self.borrowed = True
-        return self.on_line if is_learners(frame.f_code.co_filename) else None
+        if not is_learners(frame.f_code.co_filename):
+            return None
+        frame.f_trace_opcodes = _jumps_to_itself(frame.f_code)
+        return self.on_line
 
     def on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
         self.lines += 1

@@ -77,6 +77,7 @@ LINEAR.mistake(
     "be added as a whole.",
     lambda x, w, b: x @ w + b.sum(),
     lambda x, w, b: x @ w + b[0],
+    lambda x, w, b: x @ w + b[-1],
     lambda x, w, b: x @ w + b.mean(),
 )
 LINEAR.mistake(
@@ -426,6 +427,7 @@ SOFTMAX.mistake(
 def _cross_entropy_cases(draw: Draw) -> list[Case]:
     return [
         case(tensor([[2.0, 0.5, 1.0], [-1.0, 0.0, 3.0]]), tensor([2, 1])),
+        case(tensor([[6.0, -3.0, 0.0]]), tensor([1]), about="a confident wrong prediction"),
         case(draw.normal(3, 3), tensor([2, 0, 0])),
         case(draw.normal(2, 3, 5), draw.ids(5, 2, 3)),
         case(draw.normal(4), tensor(2), about="a single prediction, with no leading axes"),
@@ -605,7 +607,7 @@ CROSS_ENTROPY.mistake(
     "the loss. None is needed here.",
     *(
         lambda z, t, pad=pad: -(_chances(z, t) + pad).log().mean()
-        for pad in (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0)
+        for pad in (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0)
     ),
 )
 CROSS_ENTROPY.mistake(
@@ -689,16 +691,20 @@ CROSS_ENTROPY.mistake(
 )
 CROSS_ENTROPY.mistake(
     "loss-not-the-mean",
-    "Your loss is the largest, the smallest or the middle surprise. Every prediction should count "
+    "Your loss is the largest or the middle surprise. Every prediction should count "
     "equally, in a mean.",
-    *(
-        lambda z, t, pool=pool: pool(_surprises(z, t))
-        for pool in (torch.max, torch.min, torch.median)
-    ),
+    *(lambda z, t, pool=pool: pool(_surprises(z, t)) for pool in (torch.max, torch.median)),
 )
 CROSS_ENTROPY.mistake(
-    "loss-log-twice",
-    "You take the log of something that is a log already. It is negative, so the result is NaN. "
-    "`log_softmax` includes the log.",
+    "loss-log-of-negative",
+    "You take the log of a negative number, which is NaN. Is the minus sign inside the log, or is "
+    "it the log of something that is a log already, such as `log_softmax`?",
     lambda z, t: -_pick(z.log_softmax(-1), t).log().mean(),
+)
+CROSS_ENTROPY.mistake(
+    "loss-multiplies-by-ids",
+    "You multiply by the targets, as the formula with one-hot vectors does. These targets are "
+    "ids: use each to choose an entry of its row.",
+    lambda z, t: -(t.unsqueeze(-1) * z.log_softmax(-1)).sum(-1).mean(),
+    lambda z, t: -(t.unsqueeze(-1) * z.log_softmax(-1)).mean(),
 )

@@ -256,7 +256,8 @@ def _merger(
     """A right answer, of which each wrong one below changes one thing."""
 
     def merge(tokens: list[str], pair: tuple[str, str]) -> list[str]:
-        merged, i = [], 0
+        merged: list[str] = []
+        i = 0
         while i < len(tokens) - stop_short:
             two = tokens[i : i + 2]
             found = matches(two, pair)

@@ -381,6 +381,20 @@ MLP.mistake(
     lambda x, w_in, w_out: ref.mlp(x, w_out.T, w_in.T),
     lambda x, w_in, w_out: ref.mlp(x, w_out, w_in),
 )
+MLP.mistake(
+    "elementwise-product",
+    "You multiply by a weight matrix entry by entry, with `*`. A layer multiplies and adds up, "
+    "which is `@`.",
+    lambda x, w_in, w_out: (x * w_in).relu() * w_out,
+    lambda x, w_in, w_out: (x @ w_in).relu() * w_out,
+    lambda x, w_in, w_out: (x * w_in).relu() @ w_out,
+)
+MLP.mistake(
+    "product-reversed",
+    "Your weights are on the left of the product. They are stored as (in, out), so they go on the "
+    "right, where their first axis meets the last axis of `x`.",
+    lambda x, w_in, w_out: w_out @ (w_in @ x).relu(),
+)
 
 # tied_head
 

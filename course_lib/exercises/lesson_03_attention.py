@@ -487,6 +487,12 @@ ATTENTION_WEIGHTS.mistake(
     "After masking, you divide by each column's total. It is each row that should add up to 1.",
     _shared(lambda s, mask: (kept := s.softmax(-1) * mask) / kept.sum(-2, True)),
 )
+ATTENTION_WEIGHTS.mistake(
+    "scores-times-fill",
+    "You multiply the blocked scores by a huge negative number, so those that were negative "
+    "become the highest of all. Replace them, whatever they were.",
+    _shared(lambda s, mask: (s * torch.where(mask, 1.0, -1e9)).softmax(-1)),
+)
 
 inherit(
     ATTENTION_WEIGHTS,
@@ -555,6 +561,7 @@ ATTENTION.mistake(
     "You use the weights transposed, so each token takes in the tokens that look at it. A query's "
     "own row should weigh the values.",
     _mixed(lambda weights, v: weights.mT @ v),
+    _mixed(lambda weights, v: torch.einsum("...ij,...id->...jd", weights, v)),
 )
 ATTENTION.mistake(
     "mix-elementwise",

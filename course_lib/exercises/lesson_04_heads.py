@@ -100,6 +100,7 @@ SPLIT_HEADS.mistake(
     "Your reshape and your transpose do not fit together, so tokens are mixed up with heads. Cut "
     "the last axis first, leaving B and T as they are, and move an axis only after that.",
     lambda x, h: x.mT.reshape(len(x), h, x.shape[1], -1),
+    lambda x, h: x.reshape(len(x), h, -1, x.shape[1]).mT,
     lambda x, h: x.reshape(len(x), h, x.shape[1], -1).transpose(1, 2),
 )
 SPLIT_HEADS.mistake(
@@ -205,6 +206,12 @@ MERGE_HEADS.mistake(
     "next to Dh first, and join them last.",
     lambda x: x.reshape(len(x), -1, x.shape[2]).mT,
     lambda x: x.reshape(len(x), x.shape[2], -1).mT,
+)
+MERGE_HEADS.mistake(
+    "one-head-kept",
+    "You keep a single head, and lose what the others found. All H should lie side by side.",
+    lambda x: x[:, 0],
+    lambda x: x[:, -1],
 )
 
 # multi_head_attention
@@ -453,6 +460,15 @@ def add_head_mistakes(exercise: Exercise) -> None:
         "only Dh wide. Project before you split, and merge before you apply `w_o`.",
         lambda x, w_q, *rest: (
             ref.split_heads(x, rest[3]) @ w_q if rest[3] > 1 else attend(x, w_q, *rest)
+        ),
+    )
+    exercise.mistake(
+        "activation-before-w_o",
+        "You put the merged heads through an activation. They go straight into `w_o`: softmax is "
+        "the only bend in this layer.",
+        *(
+            using(attend, merge_heads=lambda x, f=f: f(ref.merge_heads(x)))
+            for f in (torch.relu, ref.softmax)
         ),
     )
     inherit(exercise, SPLIT_HEADS, only="split-by-one-reshape head-count-and-width-swapped")

@@ -120,6 +120,8 @@ def _add_root_mistakes(exercise: Exercise, rooted: Callable[[Function], Function
         "large. It should come out the same. Which step undoes the squaring?",
         rooted(lambda square, eps: square + eps),
         rooted(lambda square, eps: (square + eps) / 2),
+        rooted(lambda square, eps: square + eps**0.5),
+        rooted(lambda square, eps: (square + eps) ** 2),
     )
     exercise.mistake(
         "root-twice",
@@ -318,6 +320,20 @@ LAYER_NORM.mistake(
     "to their mean.",
     lambda x, gain, bias, eps: ref.layer_norm(x, gain, bias, eps / x.shape[-1]),
 )
+LAYER_NORM.mistake(
+    "divided-before-centring",
+    "You divide first and take the mean away afterwards, when it is no longer the mean. Centre "
+    "first. Check your brackets.",
+    lambda x, gain, bias, eps: (x / _root(x.var(-1, False, True), eps) - _mean(x)) * gain + bias,
+)
+LAYER_NORM.mistake(
+    "scaled-to-a-range",
+    "You squeeze each vector between its smallest and its largest number. LayerNorm uses the mean "
+    "and the variance.",
+    lambda x, gain, bias, eps: (
+        (x - x.amin(-1, True)) / (x.amax(-1, True) - x.amin(-1, True) + eps) * gain + bias
+    ),
+)
 
 _add_root_mistakes(LAYER_NORM, lambda root: _standardised(root=root))
 
@@ -368,6 +384,7 @@ RMS_NORM.mistake(
     "You divide by the vector's length, which is the root of the sum of its squares, so wide "
     "vectors come out too small. The root of their mean is wanted.",
     _rescaled(lambda x: (x * x).sum(-1, True)),
+    lambda x, gain, eps: x / x.norm(dim=-1, keepdim=True).clamp(min=eps) * gain,
     _rescaled(lambda x: (x * x).sum(-1, True), lambda square, eps: square.sqrt() + eps),
 )
 RMS_NORM.mistake(
@@ -382,6 +399,7 @@ RMS_NORM.mistake(
     _rescaled(lambda x: _mean(x.abs())),
     _rescaled(_mean),
     _rescaled(lambda x: _mean(x.abs()) ** 2),
+    _rescaled(lambda x: _mean(x.abs()), lambda size, eps: size + eps),
     _rescaled(lambda x: _mean(2 * x)),
     lambda x, gain, eps: x / _mean(_root(x * x, eps)) * gain,
 )

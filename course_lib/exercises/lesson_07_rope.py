@@ -76,6 +76,7 @@ ROPE_FREQUENCIES.mistake(
     "The exponent is not divided by Dh, so your speeds collapse towards 0. `**` is worked out "
     "before `*` and `/`: is the whole exponent in brackets?",
     _speeds(lambda i, width, base: base ** (-2.0 * i)),
+    _speeds(lambda i, width, base: base ** (-1.0 * i)),
     _speeds(lambda i, width, base: base ** (-2.0 * i) / width),
     _speeds(lambda i, width, base: base**-2 * i / width),
 )
@@ -114,7 +115,13 @@ ROPE_FREQUENCIES.mistake(
     lambda width, base: base ** -torch.linspace(0, 1, width // 2),
     _speeds(lambda i, width, base: base ** (-2 * i / (width - 1))),
 )
-
+ROPE_FREQUENCIES.mistake(
+    "log-of-base-missing",
+    "You write the power with `exp`, but not with the natural log of the base. base ** a is exp(a "
+    "* log(base)).",
+    _speeds(lambda i, width, base: (-2 * i * base / width).exp()),
+    _speeds(lambda i, width, base: (-2 * i * math.log10(base) / width).exp()),
+)
 
 # rope
 
@@ -323,6 +330,9 @@ ROPE.mistake(
     "One of your formulas has a term missing, or uses the same factor twice. Each new number "
     "needs both old ones: its own times the cosine, and its partner times the sine.",
     _turned(first=lambda a, b, cos, sin: a * cos, second=lambda a, b, cos, sin: b * cos),
+    _turned(
+        first=lambda a, b, cos, sin: a * (cos + sin), second=lambda a, b, cos, sin: b * (cos + sin)
+    ),
     _turned(first=lambda a, b, cos, sin: a * cos, second=lambda a, b, cos, sin: b * sin),
     _turned(
         first=lambda a, b, cos, sin: a * (cos - sin), second=lambda a, b, cos, sin: b * (sin + cos)
@@ -432,8 +442,8 @@ ROPE.mistake(
 )
 ROPE.mistake(
     "some-pairs-not-turned",
-    "Some pairs come out as they went in. All Dh / 2 of them should turn. Where does your loop or "
-    "slice stop?",
+    "Some pairs come out as they went in, and all Dh / 2 of them should turn. Does a loop or a "
+    "slice stop early, or have their speeds come out as 0?",
     _turned(lambda x, *rest: _angles(x, *rest) * (torch.arange(x.shape[-1] // 2) < 1)),
     _turned(
         lambda x, *rest: _angles(x, *rest) * (torch.arange(x.shape[-1] // 2) < x.shape[-1] // 2 - 1)
@@ -788,5 +798,5 @@ inherit(
     skip="pairs-not-interleaved halves-interleaved sin-and-cos-swapped pair-order-swapped "
     "positions-ignored positions-shifted positions-rounded angle-ignores-position "
     "angle-follows-head angle-is-a-sum angles-not-a-table rope-does-nothing "
-    "positions-reversed",
+    "positions-reversed log-of-base-missing",
 )

@@ -204,6 +204,7 @@ SWIGLU.mistake(
     "Your gate is a plain sigmoid, which makes this the older GLU. SiLU is the sigmoid times the "
     "number itself.",
     _gated(lambda gate, up: gate.sigmoid() * up),
+    _gated(lambda gate, up: gate * up.sigmoid()),
 )
 SWIGLU.mistake(
     "gate-other-activation",
@@ -276,6 +277,12 @@ SWIGLU.mistake(
     "multiplied together.",
     _gated(lambda gate, up: up),
     _gated(lambda gate, up: ref.silu(up)),
+)
+SWIGLU.mistake(
+    "projections-chained",
+    "You apply the projections one after another. `w_gate` and `w_up` both read `x`, side by "
+    "side, and their results are multiplied.",
+    lambda x, w_gate, w_up, w_down: ref.silu(x @ w_gate) @ w_up @ w_down,
 )
 
 inherit(SWIGLU, SILU, only="sigmoid-mirrored sigmoid-miswritten sigmoid-added")

@@ -215,7 +215,8 @@ inherit(
 inherit(
     BLOCK,
     SWIGLU,
-    skip="w_down-missing brackets-missing branches-matrix-multiplied gate-after-w_down",
+    skip="w_down-missing brackets-missing branches-matrix-multiplied gate-after-w_down "
+    "projections-chained",
     answers=1,
 )
 

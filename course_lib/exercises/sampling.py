@@ -16,6 +16,7 @@ DRAWS = (400, 300, 200, 10)  # for each case
 # Twice the log-likelihood ratio is chi-squared, here with at most 7 degrees of freedom, so a
 # right sampler passes this limit less than once in a hundred million checks.
 MAX_MISFIT = 55.0
+MAX_MISFIT_TO_NAME = 45.0  # over all the cases together
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,12 @@ def examine_sampling(answer: Answer, cases: list[Case]) -> Verdict:
     )
     example = f"How often each token came up in {DRAWS[i]} draws:\n{rows}"
     fits = [
-        (_worst_misfit(wrong, cases, counts), mistake)
+        (_total_misfit(wrong, cases, counts), mistake)
         for mistake in answer.exercise.mistakes
         for wrong in mistake.answers
         if isinstance(wrong, Sampler)
     ]
-    if fits and (best := min(fits, key=lambda fit: fit[0]))[0] < MAX_MISFIT / 2:
+    if fits and (best := min(fits, key=lambda fit: fit[0]))[0] < MAX_MISFIT_TO_NAME:
         return best[1].verdict(example)
     if all(int((count > 0).sum()) == 1 for count in counts):
         return refuse(
@@ -113,6 +114,6 @@ def _misfit(counts: Tensor, weights: Tensor) -> float:
     return 2 * float((torch.xlogy(counts, counts) - torch.xlogy(counts, expected)).sum())
 
 
-def _worst_misfit(wrong: Sampler, cases: list[Case], counts: list[Tensor]) -> float:
+def _total_misfit(wrong: Sampler, cases: list[Case], counts: list[Tensor]) -> float:
     pairs = zip(cases, counts, strict=True)
-    return max(_misfit(count, wrong.weights(*case.args)) for case, count in pairs)
+    return sum(_misfit(count, wrong.weights(*case.args)) for case, count in pairs)

@@ -148,6 +148,12 @@ def test_a_slow_loop_is_stopped_by_the_clock(monkeypatch):
     assert judge("silu", spin).mistake == "endless-loop"
 
 
+def test_a_loop_of_one_instruction_is_stopped():
+    namespace = {}
+    exec("def silu(x):\n    while True: pass", namespace)
+    assert judge("silu", namespace["silu"]).mistake == "endless-loop"
+
+
 def test_an_unwritten_helper_is_named():
     def sigmoid(x):
         raise NotImplementedError

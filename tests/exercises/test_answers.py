@@ -40,7 +40,7 @@ def test_every_exercise_has_two_right_answers():
 def test_a_wrong_answer_is_refused_by_name(name, heading, source, define):
     verdict = judge(name, define(name, source))
     assert not verdict.passed
-    assert verdict.mistake == heading, verdict.message
+    assert str(verdict.mistake) == heading, verdict.message
     for line in verdict.message.splitlines():
         assert re.match(r"  \S|\S", line), line
 
