@@ -81,12 +81,13 @@ def _import(variable: str, value: object, home: str) -> str | None:
         if isinstance(value, torch.dtype):
             original = str(value).removeprefix("torch.")
         # torch's built-ins are not always found in the module that they name as theirs.
-        places = ("torch", "torch.nn.functional", getattr(value, "__module__", None))
+        own = getattr(value, "__module__", None) or "torch"
+        places = ("torch", "torch.nn.functional", own) if own.startswith("torch") else (own,)
         found = [
             place
             for place in places
-            if place not in (home, "__main__", None)
-            and getattr(sys.modules.get(str(place)), original, _import) is value
+            if place not in (home, "__main__")
+            and getattr(sys.modules.get(place), original, _import) is value
         ]
         if not found or _literal(value) is not None:
             return None

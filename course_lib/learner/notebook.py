@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +15,8 @@ from course_lib.display.cards import card
 from course_lib.errors import CheckFailed, CourseError
 from course_lib.exercises import EXERCISES, judge
 from course_lib.learner.capture import part_meant
-from course_lib.learner.linker import link
+from course_lib.learner.linker import earlier_than, link
+from course_lib.learner.pace import loops_over_entries
 from course_lib.learner.parts import part_path, read_part, save_part
 from course_lib.syllabus import LESSON_OF, require_exercise
 
@@ -36,14 +38,29 @@ def check(function: Callable[..., Any]) -> None:
         if part_path(Path.cwd(), name).exists():
             footer += " The version that passed earlier is still saved."
         tone = "note" if verdict.status == "not written" else "bad"
-        card(f"{name}: {status}", verdict.message, tone, footer)
+        card(f"{name}: {status}", verdict.message + _unloaded(name, verdict), tone, footer)
         raise CheckFailed(f"{name}: {status}\n{verdict.message}")
     try:
         save_part(Path.cwd(), name, function)
     except CourseError as error:
         card(f"{name}: right, but not saved", str(error), "warning", "Then check it again.")
     else:
+        if not remark and loops_over_entries(name, function):
+            remark = (
+                "\nIt seems to loop over tokens or numbers in Python, here or in a function that "
+                "it calls. That is right, but it can make training many times slower. The hints "
+                "show a way with no loop."
+            )
         card(f"{name}: passed", verdict.message + remark, "good", f"Saved as `parts/{name}.py`.")
+
+
+def _unloaded(name: str, verdict: Verdict) -> str:
+    """Say how to fetch an earlier exercise that the function calls, if this notebook lacks it."""
+    missing = re.search(r"name '((?:my_)?(\w+))' is not defined", verdict.message)
+    if not missing or missing[2] not in earlier_than(name):
+        return ""
+    line = f'{missing[1]} = load("{missing[2]}")'
+    return f"\nTo use your `{missing[2]}` under that name here, first run `{line}`."
 
 
 def _judge_fairly(name: str, function: Callable[..., Any]) -> tuple[Verdict, str]:

@@ -65,6 +65,8 @@ print("times ten     ", t[0] * 10)  # arithmetic acts on every number
 print("a Python float", t[1, 2].item())
 
 # %% [markdown]
+# A tensor also has a **dtype**, the kind of number in it: floats like these, whole numbers, or `True` and `False`. `.float()`, `.long()` and `.bool()` convert to those three.
+#
 # Operations such as `sum`, `mean` and `amax` (the largest value) squash one axis, which you name with `dim`.
 # Axes count from 0, and `-1` is the last, as in a list. The axis that you name is the one that **disappears**,
 # unless `keepdim=True` leaves it there with length 1.
@@ -148,8 +150,8 @@ check(linear)
 # If you are stuck on an exercise, add a cell with the **+** in the toolbar and run `hint("linear")`. There are three hints for each;
 # after those, `solution("linear")` shows an answer.
 #
-# A function that passes is saved in the folder `parts`, and `load` fetches it from there. The lessons always experiment on loaded functions,
-# with names that start `my_`. If you skipped the exercise, the course's version stands in, and the label tells you so.
+# A function that passes is saved in the folder `parts`, and `load` fetches it from there. If you skipped the exercise, the course's version stands in, and the label tells you so.
+# The experiments load today's work under a name that starts `my_`, so as not to overwrite the function that you are editing. Inside an exercise, always call your other functions by their plain names, such as `linear`.
 
 # %%
 my_linear = load("linear")
@@ -217,7 +219,7 @@ my_softmax = load("softmax")
 scores = torch.tensor([2.0, 1.0, 0.0])
 factors = [0.1, 1, 5]
 plot.heatmap(
-    my_softmax(torch.stack([scores * factor for factor in factors])),
+    my_softmax(torch.stack([scores * factor for factor in factors])),  # stack makes them rows
     "Larger scores give a sharper choice",
     rows=[f"scores × {factor}" for factor in factors],
     columns=["sat", "ran", "flew"],
@@ -254,6 +256,7 @@ prices.gather(-1, choices.unsqueeze(-1))  # (2, 1)
 # ### Exercise: `cross_entropy`
 #
 # It receives logits, not probabilities, and you may call your `softmax`. `.log()` is the natural logarithm, and `.mean()` with no `dim` averages everything.
+# In the docstring, `targets: (...)` means the same axes as `logits` but for the last; `gather` works as above however many there are. A shape of `()` means a single number.
 # Return the result as a tensor, without `.item()`: the next section shows why.
 
 # %%
@@ -284,16 +287,16 @@ a = torch.tensor(2.0, requires_grad=True)
 b = torch.tensor(-3.0, requires_grad=True)
 c = a * b + a
 c.backward()
-print(a.grad, b.grad)  # b + 1, and a
+print(a.grad, b.grad)
 
 # %% [markdown]
-# For a whole matrix of weights, `.grad` is a matrix of the same shape. That is all that is new, so your three functions can already learn something.
+# They are $b + 1$ and $a$, just as micrograd would say. For a whole matrix of weights, `.grad` is a matrix of the same shape. That is all that is new, so your three functions can already learn something.
 # Here are 300 points in three clouds. One layer of three neurons has to say which cloud each point belongs to.
 
 # %%
 centres = torch.tensor([[0.0, 3.0], [-3.0, -2.0], [3.0, -2.0]])
-clouds = torch.randint(3, (300,))  # the targets: 0, 1 or 2
-points = centres[clouds] + torch.randn(300, 2)  # (300, 2)
+clouds = torch.randint(3, (300,))  # 300 random targets, each 0, 1 or 2
+points = centres[clouds] + torch.randn(300, 2)  # each one's centre, plus noise: (300, 2)
 
 w = torch.zeros(2, 3, requires_grad=True)
 b = torch.zeros(3, requires_grad=True)

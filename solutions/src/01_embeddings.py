@@ -138,17 +138,19 @@ plot.lines(
 )
 
 # %% [markdown]
+# The first words are " a" and " the". Each carries the space before it, as the tokens of real models do.
+#
 # To cut up a new text, replay the merges in the same order. Put a sentence of your own in the list.
 
 # %%
-for sentence in ["if the object is not in the list", "a wombat juggles by the river bank"]:
+for sentence in ["the object is not in the sequence", "a wombat juggles by the river bank"]:
     pieces = list(sentence)
     for pair in merges:
         pieces = my_merge_pair(pieces, pair)
     print(f"{len(sentence)} characters, {len(pieces)} tokens: {'|'.join(pieces)}")
 
 # %% [markdown]
-# Words that are common in *this* corpus come out whole. Others fall apart into small pieces, but they can still be spelled. Nobody told the algorithm what a word is.
+# Words that are common in *this* corpus tend to come out whole, though the first word of a text lacks its space and may be cut differently. Others fall apart into small pieces, but they can still be spelled. Nobody told the algorithm what a word is.
 #
 # Real vocabularies are built this way, with 50,000 merges or more. The models that we train will keep to single characters, because a small vocabulary
 # trains in seconds. Nothing after this point depends on what a token is.

@@ -65,7 +65,7 @@ check(shift_targets)
 #
 # ### Exercise: `count_table`
 #
-# `torch.zeros(rows, columns)` makes an empty table, and `table[a, b] += 1` adds to one entry. A Python loop is fine here; `ids.tolist()` gives you a plain list to loop over.
+# `torch.zeros(rows, columns)` makes an empty table, and `table[a, b] += 1` adds to one entry. This function runs only once, so a Python loop is fine here; `ids.tolist()` gives you a plain list to loop over.
 
 # %%
 from course_lib.reference import count_table
@@ -94,7 +94,7 @@ probabilities = counts / counts.sum(dim=-1, keepdim=True)  # (V, V)
 letters = " abcdefghijklmnopqrstuvwxyz"
 shown = encode(letters, vocab)
 plot.heatmap(
-    probabilities[shown][:, shown],
+    probabilities[shown][:, shown],  # only those rows, and then only those columns
     'Each row is a guess at the next character: after "q" comes "u"',
     rows=letters,
     columns=letters,
@@ -274,12 +274,12 @@ plot.loss_curves(runs, "However wide the MLP, it stops at the count table's loss
 #
 # Sixteen times as many neurons bought almost nothing. The reason is not the training. Look at what the model is able to see.
 #
-# **Predict.** After "impor" any reader expects "t". After "erro", "r". What does the model expect after "impor", and after "error"?
+# **Predict.** After "impor" any reader expects "t". After "error", a space. What will the model expect after each? (Calling a trained run, as in `wide(ids)`, gives its logits.)
 
 # %%
 for prompt in ("impor", "error"):
     chances = softmax(wide(lab.encode(prompt))[-1])
-    best = chances.argsort(descending=True)[:4].tolist()
+    best = chances.argsort(descending=True)[:4].tolist()  # the ids of the four likeliest
     print(prompt, "->", ", ".join(f"{vocab[i]!r} {chances[i]:.3f}" for i in best))
 
 assert torch.allclose(wide(lab.encode("impor"))[-1], wide(lab.encode("error"))[-1], atol=1e-4)

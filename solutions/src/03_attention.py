@@ -62,7 +62,7 @@ def play(name, model, weights):
 
     fit(name, last_row, weights, recall.games, train_step, steps=400)
     guesses = last_row(questions, weights).argmax(dim=-1)  # the id with the largest logit
-    return (guesses == answers).float().mean().item()
+    return (guesses == answers).float().mean().item()  # True counts as 1, and False as 0
 
 
 mlp_shapes = {"table": (len(recall.TOKENS), D), "w_in": (D, 256), "w_out": (256, D)}
@@ -214,6 +214,15 @@ for size in (1, 8):  # 8 is √64
 #
 # $Q$ has the queries as its rows, and $K^\top$ is the keys, transposed.
 #
+# You need one more fact about `@`. So far its right-hand side has been a single matrix, but in a batch every text has keys of its own. When both sides have axes in front,
+# `@` does one matrix product for each text, on the last two axes: `(..., A, N) @ (..., N, C)` gives `(..., A, C)`.
+
+# %%
+left, right = torch.randn(2, 3, 4), torch.randn(2, 4, 5)  # two texts, with two matrices each
+print((left @ right).shape)
+assert torch.allclose((left @ right)[1], left[1] @ right[1], atol=1e-5)
+
+# %% [markdown]
 # ### Exercise: `attention_weights`
 #
 # `Tq` is the number of queries and `Tk` the number of keys. They are equal in this lesson, but the check also tries them unequal.
@@ -366,7 +375,7 @@ scoreboard("03", honest)
 # %%
 x = torch.randn(1, 4, 2)  # (B, T, D)
 changed = x.clone()  # a copy; plain `changed = x` would be the same tensor under a second name
-changed[:, 2] += torch.randn(1, 2)  # disturb position 2
+changed[:, 2] += torch.randn_like(x[:, 2])  # disturb position 2, with random numbers of its shape
 print(2 * changed - 2 * x)
 print("all the same?", torch.allclose(2 * changed, 2 * x, atol=1e-5))  # equal, give or take 1e-5
 
@@ -374,7 +383,7 @@ print("all the same?", torch.allclose(2 * changed, 2 * x, atol=1e-5))  # equal, 
 # ### Exercise: `sees_future`
 #
 # Return `True` for a leaky layer and `False` for an honest one. Some leaks are sly: one looks only a single step ahead, one touches only a position in the middle,
-# and one shows in only one of the `D` numbers. So one experiment at one position will not be enough. And an honest layer may use its own position and earlier ones: do not accuse it for that.
+# and one shows in only one of the `D` numbers. So one experiment at one position will not be enough. Disturb with random numbers: a layer might ignore a change that is the same in every number. And an honest layer may use its own position and earlier ones: do not accuse it for that.
 
 # %%
 from course_lib.reference import sees_future

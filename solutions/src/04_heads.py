@@ -223,8 +223,11 @@ plot.heatmap(
 
 # %%
 patterns = head_patterns(lab.batch()[0], four.weights)
-# diagonal(-d) picks out the weights that each query gives to the key d places before it.
-by_distance = torch.stack([patterns.diagonal(-d, -2, -1).mean(dim=(0, 2)) for d in range(6)], dim=1)
+by_distance = torch.zeros(4, 6)
+for h in range(4):
+    average = patterns[:, h].mean(dim=0)  # over the batch: (T, T)
+    for d in range(6):
+        by_distance[h, d] = average.diagonal(-d).mean().item()  # the stripe d below the diagonal
 favourite = patterns.argmax(dim=-1)  # (B, H, T): the key with the largest weight
 pairs = [(g, h) for h in range(4) for g in range(h)]
 differ = sum((favourite[:, g] != favourite[:, h]).float().mean() for g, h in pairs) / len(pairs)

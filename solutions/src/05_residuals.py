@@ -35,7 +35,7 @@ cross_entropy, embed, mlp, tied_head, multi_head_attention = load(
 # going from letters to words, say. Large models have dozens.
 #
 # To pile blocks up, it helps to treat every layer alike, as a function that takes `x` and returns a tensor of the same shape. `layers_of` wraps each layer up with its weights.
-# (`lambda x: ...` is a short way to write a function of `x`.) To save time, the deep models in this lesson read 32 characters at once, and not 64.
+# (`lambda x: ...` is a short way to write a function of `x`.) `[block] * n_blocks` repeats only the shapes: each block gets its own weights. To save time, the deep models in this lesson read 32 characters at once, and not 64.
 
 # %%
 short_lab = Lab(load, context=32)
@@ -78,7 +78,8 @@ plain = short_lab.train("6 blocks, plain", plain_model, fresh_weights(6), steps=
 floor = short_lab.bigram_floor()
 print(f"the bigram floor: {floor:.3f}")
 print(repr(short_lab.sample(plain, "If the object ", length=100)))
-claim(not plain.loss < floor + 0.3, "Six plain blocks are much worse than a bigram.")
+learned_something = plain.loss < floor + 0.3  # False too if the run blew up
+claim(not learned_something, "Six plain blocks are much worse than a bigram.")
 
 # %% [markdown]
 # It has learned that spaces and "e" are common, and little else. It might as well not be reading its input.
@@ -252,7 +253,7 @@ scoreboard("05", after)
 
 # %%
 x = torch.randn(1, 50, 512)
-w_q, w_k, w_v, w_o = torch.randn(4, 512, 512)
+w_q, w_k, w_v, w_o = torch.randn(4, 512, 512)  # unpacks as four (512, 512) matrices
 update = multi_head_attention(x, w_q, w_k, w_v, w_o, 8)
 summed = my_residual_step(x, lambda x: multi_head_attention(x, w_q, w_k, w_v, w_o, 8))
 draw.shapes({"stream (T, D)": x[0], "update (T, D)": update[0], "their sum (T, D)": summed[0]})

@@ -11,6 +11,7 @@
 # **What the model so far cannot do.** It cannot take large steps. Raise the learning rate, and its numbers grow until they are no longer numbers.
 
 # %%
+import math
 from collections.abc import Callable
 
 import torch
@@ -79,7 +80,7 @@ FAST = 0.03
 wild = short_lab.train("no norm", model_with(no_norm), fresh_weights(6), 200, learning_rate=FAST)
 worst = max(wild.curve)
 print(f"The loss began at {wild.curve[0]:.1f}, and reached {worst:,.0f}.")
-claim(not worst < 100, "At this learning rate, the loss explodes.")
+claim(worst > 100 or math.isnan(wild.loss), "At this learning rate, the loss explodes.")
 
 # %% [markdown]
 # This is a feedback loop. A layer's output grows with its input. The output is added to the stream, and the stream is the next layer's input.
@@ -101,7 +102,7 @@ claim(not worst < 100, "At this learning rate, the loss explodes.")
 # Two details complete it.
 #
 # - If all the numbers are equal, the variance is 0. To avoid dividing by it, we add a tiny number $\varepsilon$ (*epsilon*, `eps`), such as 0.00001, **under the root**.
-# - The model may want some of its numbers larger than others. So we finish by multiplying each by a learned **gain**, and adding a learned **bias**. They start at 1 and 0. After training, the output need not have mean 0 or variance 1.
+# - The model may want some of its numbers larger than others. So we finish by multiplying each by a learned **gain**, and adding a learned **bias**. `new_weights` starts them at 1 and 0. After training, the output need not have mean 0 or variance 1.
 #
 # $$\text{LayerNorm}(x) = \frac{x - \text{mean}}{\sqrt{\text{variance} + \varepsilon}} \cdot \text{gain} + \text{bias}$$
 #

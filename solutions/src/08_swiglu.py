@@ -67,7 +67,7 @@ for attempt in range(3):
 #
 # ### Exercise: `silu`
 #
-# You may use `t.sigmoid()`.
+# Use `t.sigmoid()`. Written out with `exp`, the formula overflows for very negative numbers, and its gradient becomes `nan`.
 
 # %%
 from course_lib.reference import silu

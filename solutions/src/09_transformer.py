@@ -85,6 +85,7 @@ draw.shapes(tiny["blocks"][0])
 #
 # `pre_norm_step` wants its `layer` to be a function of `x` alone, but your layers need weights too. Wrap each in a small function, defined *inside* `block`, where it can see `weights`.
 # For example, `lambda x: x @ weights["w_q"]` is a function of `x` alone. Pass the function itself, without calling it.
+# Try to write it from the diagram, without looking back at earlier lessons.
 
 # %%
 from course_lib.reference import block
@@ -228,9 +229,11 @@ plot.bars(
 )
 
 # %% [markdown]
-# Without attention, the model is a bigram again, and stuck at the floor. Without RoPE it can gather, but hardly knows in what order.
+# Without attention, the model is a bigram again, and stuck at the floor. Without RoPE it can gather, but hardly knows in what order. Without residuals it is worse than a bigram: its four layers blur the current token away, and 200 steps are too few to win it back.
 #
-# The other three changes do no harm, and taking out the norms can even help a run as short as this. Do not conclude that they are useless. This experiment asked about two blocks, 200 steps and a gentle learning rate. In lesson 06, with six blocks and a high rate, they were the difference between a model and `nan`.
+# The other three changes do no harm. In fact, compare them with the gap between the two seeds: in a run this short, the model tends to do *better* without its norms, and a little better with ReLU. We report that as it comes.
+#
+# Do not conclude that the norms are useless. This experiment asked about two blocks, 200 steps and a gentle learning rate. In lesson 06, with six blocks and a high rate, they were the difference between a model and `nan`.
 # An ablation answers the question that it was asked, at the size that it was run.
 #
 # ## Your own text
@@ -323,7 +326,7 @@ claim(
 # - Only attention moves information between tokens.
 # - To learn what a part does, take it out, and compare the change with the luck of the seed.
 #
-# Your functions are plain Python files, in the folder `parts`. If the list below shows any gaps, fill them and run this lesson again, until every label says that the code is your own.
+# Your functions are plain Python files, in the folder `parts`. If the list below shows any gaps, fill them and run this lesson again, until the label above the training run says that all the code is your own.
 #
 # *Further reading:* Touvron et al. (2023), [LLaMA](https://arxiv.org/abs/2302.13971). You can now read its section on the architecture.
 

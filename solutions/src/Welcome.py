@@ -23,6 +23,9 @@
 # Click a cell and press **Shift+Enter** to run it and move on. Go from top to bottom. After a break, run the cells
 # above your place again (*Run > Run All Above Selected Cell*): Python forgets everything when JupyterLab closes.
 #
+# Where you see **Predict**, stop and commit to an answer before you read the next cell, whose code often gives it away.
+# A wrong guess teaches more than no guess.
+#
 # | in a lesson | what it does |
 # |:--|:--|
 # | `check(softmax)` | Tries your function, and tells you what is wrong with it. When it passes, it is saved in the folder `parts`. |

@@ -161,3 +161,33 @@ def test_a_solution_is_shown_but_not_saved(folder, capsys):
 def test_a_slip_in_the_call_is_explained(folder, call, message):
     with pytest.raises(CourseError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "body, slow",
+    [
+        ("return torch.ones(n, n).tril().bool()", False),
+        (
+            "m = torch.zeros(n, n).bool()\n"
+            "  for i in range(n):\n    for j in range(i + 1): m[i, j] = True\n  return m",
+            True,
+        ),
+    ],
+)
+def test_an_answer_that_loops_passes_with_a_warning_about_speed(cell, capsys, body, slow):
+    check(cell(f"def causal_mask(n):\n  {body}")["causal_mask"])
+    out = capsys.readouterr().out
+    assert "causal_mask: passed" in out and ("slow" in out) == slow
+
+
+def test_an_import_is_saved_as_it_was_written(cell, folder):
+    check(cell("def residual_step(x, f: Callable): return x + f(x)")["residual_step"])
+    saved = (folder / "parts/residual_step.py").read_text(encoding="utf-8")
+    assert "from collections.abc import Callable" in saved
+
+
+def test_a_part_that_is_not_loaded_gets_the_line_that_loads_it(cell, capsys):
+    for called in ("silu", "my_silu"):
+        with pytest.raises(CheckFailed):
+            check(cell(SWIGLU.replace("silu(", f"{called}("))["swiglu"])
+        assert f'`{called} = load("silu")`' in capsys.readouterr().out
