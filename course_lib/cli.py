@@ -1,10 +1,15 @@
 """The `course` command. Each subcommand imports what it needs, so that --help is quick."""
 
 import argparse
+import contextlib
 import io
+import itertools
+import json
 import signal
 import subprocess
 import sys
+import time
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -23,6 +28,8 @@ def main(argv: list[str] | None = None) -> int:
         return arguments.run(arguments)
     except CourseError as error:
         print(f"course: {error}", file=sys.stderr)
+    except BrokenPipeError:  # as after `| head`
+        sys.stdout = None
     except OSError as error:
         print(f"course: {error.filename}: {error.strerror}.", file=sys.stderr)
     except KeyboardInterrupt:
@@ -46,7 +53,35 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser("progress", help=about, description=about)
     command.add_argument("folder", nargs="?", metavar="DIR", help=where)
     command.set_defaults(run=_progress)
+
+    about = "continue a text with a pretrained model, on the parts in the current folder"
+    command = commands.add_parser("generate", help=about, description=about)
+    add = command.add_argument
+    add("prompt", metavar="PROMPT", help="the text to continue")
+    add("--model", required=True, metavar="NAME_OR_DIR", help="a Llama's hub name or folder")
+    add("--tokens", type=_number(int, 0), default=50, metavar="N", help="at most N (default: 50)")
+    add(
+        "--temperature",
+        type=_number(float, 0),
+        default=0.8,
+        metavar="T",
+        help="0 always takes the likeliest token (default: 0.8)",
+    )
+    add("--top-k", type=_number(int, 1), metavar="K", help="draw only from the K likeliest tokens")
+    add("--seed", type=_number(int, 0), help="repeat a run exactly (default: a new draw each time)")
+    add("--json", action="store_true", help="print only JSON: text, token_ids and seconds")
+    command.set_defaults(run=_generate)
     return parser
+
+
+def _number(kind: type, lowest: int) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not lowest <= kind(text) < 2**63:
+            raise argparse.ArgumentTypeError(f"must be from {lowest} up to 2**63, not {text}")
+        return kind(text)
+
+    number.__name__ = kind.__name__  # argparse uses it: "invalid int value"
+    return number
 
 
 def _folder(given: str | None) -> Path:
@@ -79,4 +114,31 @@ def _progress(arguments: argparse.Namespace) -> int:
     from course_lib.learner.report import progress
 
     progress(_folder(arguments.folder))
+    return 0
+
+
+def _generate(arguments: argparse.Namespace) -> int:
+    from course_lib import load
+    from course_lib.lab.generation import Writer, spell
+    from course_lib.lab.pretrained import read_pretrained
+    from course_lib.lab.training import seeded
+
+    out = sys.stdout
+    # The labels, and anything that a learner's parts print, must not mix with the text.
+    with contextlib.redirect_stdout(sys.stderr), seeded(arguments.seed):
+        model = read_pretrained(arguments.model)
+        ids = model.encode(arguments.prompt)
+        model.require_room(ids.shape[1] + arguments.tokens)
+        model = model.in_pairs(load("halves_to_pairs"))
+        writer = Writer(load, model)
+        started = time.perf_counter()
+        new_ids = writer.write(ids, arguments.tokens, arguments.temperature, arguments.top_k)
+        if arguments.json:
+            token_ids = list(new_ids)
+            seconds = time.perf_counter() - started
+            text = arguments.prompt + "".join(spell(model, ids, token_ids))
+            print(json.dumps({"text": text, "token_ids": token_ids, "seconds": seconds}), file=out)
+        else:
+            for piece in itertools.chain([arguments.prompt], spell(model, ids, new_ids), ["\n"]):
+                print(piece, end="", file=out, flush=True)
     return 0

@@ -414,3 +414,125 @@ def count_parameters(vocab_size: int, width: int, hidden_width: int, n_blocks: i
     """
     one_block = 4 * width * width + 3 * width * hidden_width + 2 * width
     return vocab_size * width + n_blocks * one_block + width
+
+
+# 10 A real model
+
+
+def repeat_kv(x: Tensor, n: int) -> Tensor:
+    """Copy each key or value head for the n query heads that share it: 0, 0, 1, 1 if n is 2.
+
+    x: (B, Hkv, T, Dh). Returns (B, Hkv * n, T, Dh).
+    """
+    batch, kv_heads, tokens, head_width = x.shape
+    copies = x.unsqueeze(2).expand(batch, kv_heads, n, tokens, head_width)
+    return copies.reshape(batch, kv_heads * n, tokens, head_width)
+
+
+def grouped_query_attention(
+    x: Tensor, w_q: Tensor, w_k: Tensor, w_v: Tensor, w_o: Tensor, n_heads: int, base: float
+) -> Tensor:
+    """Run rope_attention with fewer key and value heads than query heads.
+
+    x: (B, T, D); w_q: (D, H * Dh); w_k, w_v: (D, Hkv * Dh); w_o: (H * Dh, D).
+    n_heads is H, a multiple of Hkv. H * Dh need not equal D. Returns (B, T, D).
+    """
+    group = w_q.shape[1] // w_k.shape[1]  # query heads for each key head
+    positions = torch.arange(x.shape[1])
+    q = rope(split_heads(x @ w_q, n_heads), positions, base)  # (B, H, T, Dh)
+    k = rope(split_heads(x @ w_k, n_heads // group), positions, base)  # (B, Hkv, T, Dh)
+    v = split_heads(x @ w_v, n_heads // group)
+    mixed = attention(q, repeat_kv(k, group), repeat_kv(v, group), causal_mask(x.shape[1]))
+    return merge_heads(mixed) @ w_o  # (B, T, D)
+
+
+def halves_to_pairs(w: Tensor, n_heads: int) -> Tensor:
+    """Reorder the columns within each head, from a0 a1 a2 b0 b1 b2 to a0 b0 a1 b1 a2 b2.
+
+    w: (D, H * Dh), where H is n_heads and Dh is even. Returns (D, H * Dh).
+    """
+    width, columns = w.shape
+    halves = w.reshape(width, n_heads, 2, -1)  # (D, H, 2, Dh / 2)
+    return halves.transpose(2, 3).reshape(width, columns)
+
+
+# 11 Inside the model
+
+
+def record_stream(
+    ids: Tensor, weights: dict[str, Any], n_heads: int, base: float, eps: float
+) -> Tensor:
+    """Record the residual stream: at the embedding, and then after each of the L blocks.
+
+    The arguments are those of transformer. No state gets the final norm. Returns (L + 1, B, T, D).
+    """
+    states = [embed(ids, weights["table"])]
+    for block_weights in weights["blocks"]:
+        states.append(block(states[-1], block_weights, n_heads, base, eps))
+    return torch.stack(states)
+
+
+def logit_lens(states: Tensor, final_gain: Tensor, table: Tensor, eps: float) -> Tensor:
+    """Find what the model would predict if it stopped at these states: the final norm, the head.
+
+    states: (..., D); final_gain: (D,); table: (V, D). Returns probabilities, (..., V).
+    """
+    return softmax(tied_head(rms_norm(states, final_gain, eps), table))
+
+
+def head_score(patterns: Tensor, distance: int) -> Tensor:
+    """Find each head's mean weight on the key that is `distance` places before the query.
+
+    patterns: (B, H, T, T) attention weights; distance: 0 to T - 1. Average over the batch, and
+    over the queries that have such a key. Returns (H,).
+    """
+    queries = torch.arange(distance, patterns.shape[-1])
+    return patterns[:, :, queries, queries - distance].mean(dim=(0, 2))
+
+
+# 12 Long sequences
+
+
+def cache_mask(n_past: int, n_new: int) -> Tensor:
+    """Say what n_new tokens may look at, when n_past tokens came before them.
+
+    Each sees all the past, the new tokens before it, and itself.
+    Returns (n_new, n_past + n_new) booleans.
+    """
+    keys = torch.arange(n_past + n_new)
+    return keys <= keys[n_past:].unsqueeze(-1)
+
+
+def cached_attention(
+    x: Tensor,
+    past_k: Tensor,
+    past_v: Tensor,
+    w_q: Tensor,
+    w_k: Tensor,
+    w_v: Tensor,
+    w_o: Tensor,
+    n_heads: int,
+    base: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Run grouped_query_attention for T new tokens, given the keys and values of P earlier ones.
+
+    x: (B, T, D); past_k, past_v: (B, Hkv, P, Dh), where P may be 0; past_k is already turned.
+    Returns the output, (B, T, D), and the keys and the values so far, each (B, Hkv, P + T, Dh).
+    """
+    _, kv_heads, n_past, _ = past_k.shape
+    n_new, group = x.shape[1], n_heads // kv_heads
+    positions = torch.arange(n_past, n_past + n_new)
+    q = rope(split_heads(x @ w_q, n_heads), positions, base)  # (B, H, T, Dh)
+    k = torch.cat([past_k, rope(split_heads(x @ w_k, kv_heads), positions, base)], dim=2)
+    v = torch.cat([past_v, split_heads(x @ w_v, kv_heads)], dim=2)  # (B, Hkv, P + T, Dh)
+    mixed = attention(q, repeat_kv(k, group), repeat_kv(v, group), cache_mask(n_past, n_new))
+    return merge_heads(mixed) @ w_o, k, v
+
+
+def rescale_positions(positions: Tensor, trained_length: int, new_length: int) -> Tensor:
+    """Squeeze positions evenly, so that new_length lands on trained_length and 0 stays at 0.
+
+    If new_length is no longer than trained_length, keep their values.
+    positions: (T,). Returns (T,) floats.
+    """
+    return positions * min(1.0, trained_length / new_length)

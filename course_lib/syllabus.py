@@ -79,6 +79,24 @@ LESSONS = (
         "What does each part earn, once they all work together?",
         ("block", "transformer", "count_parameters"),
     ),
+    Lesson(
+        "10_real_model",
+        "A real model",
+        "Will your functions run somebody else's weights?",
+        ("repeat_kv", "grouped_query_attention", "halves_to_pairs"),
+    ),
+    Lesson(
+        "11_inside",
+        "Inside the model",
+        "Where do the two banks part?",
+        ("record_stream", "logit_lens", "head_score"),
+    ),
+    Lesson(
+        "12_long_sequences",
+        "Long sequences",
+        "What goes wrong when the text gets long?",
+        ("cache_mask", "cached_attention", "rescale_positions"),
+    ),
 )
 
 # Every exercise, in course order.

@@ -4,13 +4,14 @@ from course_lib.lab.claims import claim
 from course_lib.lab.corpus import read_corpus
 from course_lib.lab.text_lab import Lab
 from course_lib.lab.training import Run, fit
-from course_lib.lab.weights import all_tensors, count_numbers, new_weights
+from course_lib.lab.weights import all_tensors, copy_weights, count_numbers, new_weights
 
 __all__ = [
     "Lab",
     "Run",
     "all_tensors",
     "claim",
+    "copy_weights",
     "count_numbers",
     "fit",
     "new_weights",

@@ -1,11 +1,13 @@
 """The training loop, around a training step that is handed in."""
 
 import math
+import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from tqdm.auto import tqdm
@@ -41,16 +43,31 @@ class Run:
 
 
 @contextmanager
+def seeded(seed: int | None) -> Iterator[None]:
+    """Seed every generator that a learner's sample_next may draw from, then put them back."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    seed = random.SystemRandom().getrandbits(32) if seed is None else seed
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+@contextmanager
 def repeatable(seed: int) -> Iterator[None]:
-    """Seed torch and use one thread, then put both back.
+    """Fix the seed and use one thread, then put both back.
 
     Models this small gain nothing from a second thread, and lose much when the machine is busy.
     """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with seeded(seed):
             yield
     finally:
         torch.set_num_threads(threads)

@@ -1,5 +1,6 @@
 """A model's weights: tensors in plain dicts and lists."""
 
+import copy
 from typing import Any
 
 import torch
@@ -28,6 +29,11 @@ def new_weights(shapes: dict[str, Any], seed: int = 0) -> dict[str, Any]:
         return (torch.randn(shape, generator=generator) * size).requires_grad_()
 
     return fill("", shapes)
+
+
+def copy_weights(weights: dict[str, Any]) -> dict[str, Any]:
+    """Copy weights, so that training the copy leaves the original as it is."""
+    return copy.deepcopy(weights)
 
 
 def all_tensors(weights: Any) -> list[Tensor]:

@@ -1,0 +1,89 @@
+"""Writing with a pretrained model and a KV cache, on functions that are handed in."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from course_lib.errors import CourseError
+from course_lib.lab.pretrained import Pretrained
+
+# A long prompt is read in pieces, so that its attention weights never fill the memory.
+PROMPT_PIECE = 256
+
+
+class Writer:
+    """A model that remembers what it has read. `load` supplies its functions."""
+
+    def __init__(self, load: Callable[..., Any], model: Pretrained) -> None:
+        self.model = model
+        self._cached_attention, self._tied_head, self._sample_next = load(
+            "cached_attention", "tied_head", "sample_next"
+        )
+        self._transformer = load("transformer", rope_attention=self._attend, tied_head=self._head)
+        self.forget()
+
+    def forget(self) -> None:
+        config = self.model.config
+        empty = torch.zeros(1, config.n_kv_heads, 0, config.head_width)
+        self._caches = deque([(empty, empty)] * config.n_blocks)
+
+    def _attend(self, x: Tensor, *arguments: Any) -> Tensor:
+        # The blocks come in order, so each takes from the front and returns to the back.
+        output, k, v = self._cached_attention(x, *self._caches.popleft(), *arguments)
+        self._caches.append((k, v))
+        return output
+
+    def _head(self, x: Tensor, table: Tensor) -> Tensor:
+        return self._tied_head(x[:, -1:], self.model.weights.get("head", table))
+
+    def read(self, ids: Tensor) -> Tensor:
+        """Read (1, T) more ids. Return the logits for what follows the last, (1, V)."""
+        config = self.model.config
+        with torch.inference_mode():
+            for piece in ids.split(PROMPT_PIECE, dim=1):
+                logits = self._transformer(
+                    piece, self.model.weights, config.n_heads, config.base, config.eps
+                )
+        return logits[0]
+
+    def write(
+        self, ids: Tensor, n_tokens: int, temperature: float = 0, top_k: int | None = None
+    ) -> Iterator[int]:
+        """Start afresh from (1, T) ids, and yield new ones until n_tokens or the end token.
+
+        Temperature 0 takes the likeliest token. top_k draws only from that many of the likeliest.
+        """
+        self.model.require_room(ids.shape[1] + n_tokens)
+        self.forget()
+        for _ in range(n_tokens):
+            logits = self.read(ids)
+            if not logits.isfinite().all():
+                raise CourseError("The model's logits are not numbers. Its weights may be damaged.")
+            if temperature < 1e-6:  # any colder, and dividing by it could overflow
+                token = int(logits.argmax())
+            else:
+                if top_k is not None and top_k < logits.shape[-1]:
+                    best = logits.topk(top_k)
+                    logits = torch.full_like(logits, -math.inf).scatter(-1, best.indices, best.values)
+                token = self._sample_next(logits, temperature)
+            yield token
+            if token in self.model.config.end_ids:
+                return
+            ids = torch.tensor([[token]])
+
+
+def spell(model: Pretrained, prompt_ids: Tensor, new_ids: Iterable[int]) -> Iterator[str]:
+    """Yield the text of new ids as they come. A character split over tokens waits until whole."""
+    ids = prompt_ids.flatten().tolist()
+    shown = text = model.decode(ids)
+    for token in new_ids:
+        ids.append(token)
+        text = model.decode(ids)
+        if not text.endswith("\N{REPLACEMENT CHARACTER}"):
+            yield text[len(shown) :]
+            shown = text
+    yield text[len(shown) :]

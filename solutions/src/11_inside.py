@@ -1,0 +1,432 @@
+# %% [markdown]
+# # 11 · Inside the model
+#
+# **Time:** about 60 minutes. It uses the model of lesson 10, and downloads it (about 270 MB, once) if you do not have it yet.
+#
+# **Goals.** By the end you can
+# - follow a token's vector through a real model, and answer the course's opening question: `record_stream`;
+# - ask a middle layer what it would predict: `logit_lens`;
+# - find heads by what they look at, `head_score`, and test whether they matter.
+#
+# **What the model so far cannot do.** It cannot tell us how it works. Ids go in and logits come out. But you wrote everything in between, so you can put a probe anywhere.
+
+# %%
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from course_lib import check, hint, load, solution
+from course_lib.display import draw, plot
+from course_lib.lab import claim
+from course_lib.lab.pretrained import read_pretrained
+from course_lib.lab.probes import bank_sentences
+
+torch.manual_seed(0)
+torch.set_printoptions(precision=2, sci_mode=False)
+
+# Your work from earlier lessons. Today's exercises may call it.
+softmax, cross_entropy, embed, tied_head, rms_norm, block = load(
+    "softmax", "cross_entropy", "embed", "tied_head", "rms_norm", "block"
+)
+attention_weights, grouped_query_attention, halves_to_pairs = load(
+    "attention_weights", "grouped_query_attention", "halves_to_pairs"
+)
+
+# %%
+MODEL = "HuggingFaceTB/SmolLM2-135M"  # or the path of a folder that holds it
+smol = read_pretrained(MODEL).in_pairs(halves_to_pairs)  # the conversion from lesson 10
+weights, config = smol.weights, smol.config
+settings = (config.n_heads, config.base, config.eps)
+
+# %% [markdown]
+# ## Keep every state
+#
+# Your `transformer` overwrites `x` thirty times, and returns only the logits. We want the whole history. With `L` blocks there are `L + 1` states, like the posts of a fence:
+#
+# | state | 0 | 1 | 2 | ... | 30 |
+# |:--|:--|:--|:--|:--|:--|
+# | is the stream | at the embedding | after the first block | after the second | | after the last, before the final norm |
+#
+# We will call state $n$ "layer $n$".
+#
+# ### Exercise: `record_stream`
+#
+# Start from the first half of your `transformer`, and call `block(x, block_weights, n_heads, base, eps)` as you did there. `torch.stack(a_list)` turns a list of equal-shaped tensors into one, with a new axis in front.
+
+# %%
+from course_lib.reference import record_stream
+
+check(record_stream)
+
+# %% [markdown]
+# First, a statement from lesson 05: the final state is the embedding plus every update. To test it on the real model, we swap in a residual step that keeps a copy of each update as it goes by.
+
+# %%
+my_record_stream = load("record_stream", rope_attention=grouped_query_attention)
+updates = []
+
+
+def noting_step(x, layer):
+    updates.append(layer(x))
+    return x + updates[-1]
+
+
+noting = load("record_stream", rope_attention=grouped_query_attention, residual_step=noting_step)
+ids = smol.encode("We rowed across the river to the bank")
+noting(ids, weights, *settings)
+bank = my_record_stream(ids, weights, *settings)[:, 0, -1]  # the last token's states: (L + 1, D)
+
+total = bank[0] + torch.stack(updates)[:, 0, -1].sum(dim=0)
+print(f"embedding + {len(updates)} updates: {total[:4]}")
+print(f"the final state:        {bank[-1, :4]}")
+print(f"lengths: the embedding {bank[0].norm():.1f}, the final state {bank[-1].norm():.1f}")
+assert (total - bank[-1]).norm() < 1e-4 * bank[-1].norm()
+
+# %% [markdown]
+# It adds up. Notice the lengths, too: by the end, the embedding is a very small part of the sum.
+#
+# ## The two banks
+#
+# Here are 24 sentences, half about rivers and half about money. All end in "the bank", so the last two tokens give nothing away.
+
+# %%
+sentences = bank_sentences()
+for sense, examples in sentences.items():
+    print(f"{sense}, {len(examples)} sentences, such as:", *examples[:2], sep="\n    ")
+
+
+def states_of_bank(text):
+    ids = smol.encode(text)
+    if " bank" not in smol.pieces(ids):
+        raise ValueError('The sentence needs the word "bank", in small letters, after a space.')
+    return my_record_stream(ids, weights, *settings)[:, 0, smol.pieces(ids).index(" bank")]
+
+
+texts = sentences["river"] + sentences["money"]
+is_river = torch.arange(len(texts)) < len(sentences["river"])
+banks = torch.stack([states_of_bank(text) for text in texts], dim=1)  # (L + 1, 24, D)
+
+# %% [markdown]
+# We compare vectors by their **cosine similarity**: scale both to length 1, and take the dot product. It is 1 for the same direction, and 0 for a right angle.
+#
+# Any two different sentences will drift apart a little, so that alone would prove nothing. The test is whether banks of *different* senses drift further apart than banks of the *same* sense.
+#
+# **Predict.** What is the similarity at layer 0? Do the senses part in the first block, in the last, or bit by bit?
+
+# %%
+directions = banks / banks.norm(dim=-1, keepdim=True)
+similarity = directions @ directions.transpose(-2, -1)  # (L + 1, 24, 24)
+same_sense = is_river.unsqueeze(-1) == is_river
+itself = torch.eye(len(texts), dtype=torch.bool)
+within = similarity[:, same_sense & ~itself].mean(dim=-1)
+across = similarity[:, ~same_sense].mean(dim=-1)
+
+for layer in (0, 10, 30):
+    print(f"layer {layer:>2}: {within[layer]:.2f} within a sense, {across[layer]:.2f} across")
+claim(across[0] > 0.9999, 'At the embedding, every "bank" is the same vector.')
+claim((within - across)[8:].min() > 0.05, "From layer 8 on, the two senses stay apart.")
+plot.lines(
+    range(len(banks)),
+    {"same sense": within, "different senses": across},
+    '"Bank" starts as one vector, and comes apart by sense',
+    x="layer (0 is the embedding)",
+    y="mean cosine similarity",
+)
+
+# %% [markdown]
+# **There is the answer to the question of lesson 01.** The first few blocks hardly separate the senses. Over the next five or so, attention brings in the context, and the two meanings part.
+#
+# An average can hide exceptions, so here is every pair of sentences. In each square, the first twelve rows and columns are the rivers.
+
+# %%
+plot.heatmap(
+    {f"layer {layer}": 1 - similarity[layer].clamp(max=1) for layer in (0, 4, 8)},
+    "How different is each pair? By layer 8 there are two clear groups",
+    x="sentence",
+    y="sentence",
+)
+
+# %% [markdown]
+# Now your own sentences. We see which group each one's "bank" is nearer to, at layer 10. Try to fool it.
+#
+# **Predict.** What will happen with the last two, where the clue comes *after* the word?
+
+# %%
+mine = [
+    "The frog jumped off the muddy bank",
+    "I withdrew fifty pounds from the bank",
+    "She walked to the bank and dived into the river",
+    "She walked to the bank and asked for a loan",
+]
+for text in mine:
+    nearness = torch.cosine_similarity(states_of_bank(text)[10], banks[10], dim=-1)
+    print(f"river {nearness[is_river].mean():.3f}, money {nearness[~is_river].mean():.3f}: {text}")
+
+# %% [markdown]
+# The last two are identical. That is your causal mask: "bank" never sees a later word. The model can still understand those sentences, but it must do so at the later tokens.
+#
+# ## The logit lens
+#
+# The head turns the *last* state into a prediction. But every state has the same shape, so we can hand it an earlier one, and see what the model would say if it had to stop there. This trick is called the **logit lens**.
+#
+# $$\text{lens}(\text{state}) = \text{softmax}\big( \text{head}( \text{final norm}(\text{state}) ) \big)$$
+#
+# The norm matters. You have seen the stream grow many times over, and you know what the size of the scores does to a softmax.
+#
+# ### Exercise: `logit_lens`
+#
+# Your `rms_norm(x, gain, eps)`, `tied_head(x, table)` and `softmax` are loaded.
+
+# %%
+from course_lib.reference import logit_lens
+
+check(logit_lens)
+
+# %% [markdown]
+# **Predict.** What will layer 0 say? (The head is tied. Which row of the table is most like the embedding of " of"?) And how early will " Paris" appear?
+
+# %%
+my_logit_lens = load("logit_lens")
+states = my_record_stream(smol.encode("The Eiffel Tower is in the city of"), weights, *settings)
+chances = my_logit_lens(states[:, 0, -1], weights["final_gain"], weights["table"], config.eps)
+
+favourites = smol.pieces(chances.argmax(dim=-1))
+print(", ".join(f"{layer}: {favourites[layer]!r}" for layer in [0, 5, 10, 15, 20, *range(25, 31)]))
+paris = chances[:, smol.encode(" Paris").item()]
+claim(paris[:20].max() < 0.05 and paris[-1] > 0.5, "The lens shows the answer only in late layers.")
+plot.lines(
+    range(len(paris)),
+    {"Paris": paris},
+    'Through the lens, " Paris" appears in the last few layers',
+    x="layer",
+    y='probability of " Paris"',
+)
+
+# %% [markdown]
+# Layer 0 just names the token that went in. Through the middle, the lens shows spaces and commas, and the answer arrives late.
+#
+# Be careful what you conclude. The middle layers are not idle: you have just watched them sort out "bank". The head was only ever trained to read the last state, and the lens misses whatever is written in a form that it cannot read.
+#
+# ## Finding a head by its habits
+#
+# The model has 30 × 9 = 270 heads, too many to look at. So we describe a habit with a number, and rank them.
+#
+# A **previous-token head** puts its weight on the key one place back. To score it, take that weight for every query that has a token before it, and average:
+#
+# | | key 0 | key 1 | key 2 |
+# |:--|--:|--:|--:|
+# | query 0 | 1.0 | | |
+# | query 1 | **0.9** | 0.1 | |
+# | query 2 | 0.1 | **0.7** | 0.2 |
+#
+# At distance 1 the score is (0.9 + 0.7) / 2 = 0.8. At distance 2 it is 0.1.
+#
+# ### Exercise: `head_score`
+#
+# A loop over the queries is fine. Or use `t.diagonal(offset, -2, -1)`, which replaces the last two axes by one of their diagonals: try it on a small matrix to see which sign of `offset` goes below the main one.
+# `mean` accepts several axes at once, as in `dim=(0, 1)`.
+
+# %%
+from course_lib.reference import head_score
+
+check(head_score)
+
+# %% [markdown]
+# The same score will find a cleverer kind of head. Give the model 20 *random* tokens, and then the same 20 again. The first time round it can predict nothing. The second time it could be perfect, by this rule:
+# *find where this token came before, and say what followed it.* A head that does so is called an **induction head**.
+#
+# **Predict.** The query is the second "B" in `A B C D A B`. Which token should an induction head look at, and how far back is it? How far back with 20 tokens in place of 4?
+#
+# <details><summary>Answer</summary>
+#
+# It looks at "C", the token *after* the first "B", which is 3 back. With 20 tokens it is 19 back.
+#
+# </details>
+
+# %%
+my_head_score = load("head_score")
+seen = []
+
+
+def noting_weights(q, k, mask):
+    seen.append(attention_weights(q, k, mask))
+    return seen[-1]
+
+
+watched_attention = load("grouped_query_attention", attention_weights=noting_weights)
+watched = load("record_stream", rope_attention=watched_attention)
+
+
+def patterns_of(ids):
+    seen.clear()
+    watched(ids, weights, *settings)
+    return torch.stack(seen)  # (L, B, H, T, T)
+
+
+def twice(length, n_texts=4):
+    return torch.randint(1000, 10_000, (n_texts, length)).repeat(1, 2)
+
+
+patterns = patterns_of(twice(20))
+scores = {
+    "previous-token": torch.stack([my_head_score(p, 1) for p in patterns]),  # (L, H)
+    "induction": torch.stack([my_head_score(p, 19) for p in patterns]),
+}
+plot.heatmap(
+    {name: score.T for name, score in scores.items()},
+    "A few of the 270 heads have each habit strongly",
+    x="block (counted from 0)",
+    y="head",
+)
+
+# %% [markdown]
+# An induction head should follow the *tokens*, and not just be fond of the number 19. So we look at the two winners on a text that repeats after 6.
+
+
+# %%
+def best(score, n):
+    """List the n highest-scoring heads, as (block, head)."""
+    return [divmod(i, config.n_heads) for i in score.flatten().topk(n).indices.tolist()]
+
+
+ids = smol.encode(" lamp tiger soup violin cloud brick" * 2)
+short = patterns_of(ids)[:, 0]
+winners = {}
+for name, score in scores.items():
+    b, h = best(score, 1)[0]
+    winners[f"{name}: block {b}, head {h}"] = short[b, h]
+    claim(score[b, h] > 0.6, f"There is a clear {name} head: it scores {score[b, h]:.2f}.")
+plot.heatmap(
+    winners,
+    "One looks a step back; the other looks at what came next last time",
+    rows=smol.pieces(ids),
+    columns=smol.pieces(ids),
+    x="key",
+    y="query",
+)
+
+# %% [markdown]
+# Until the text repeats, the induction head has nothing to find. Its weights must still add up to 1, so it parks them on the first token. Many heads do that when they are idle.
+#
+# How can it find "the token after the earlier *tiger*"? The usual account takes two heads. A previous-token head in an earlier block writes "I follow *tiger*" into the stream at "soup". The induction head's query then looks for that note.
+#
+# ## Switch them off
+#
+# If that account is right, the model should need *both* kinds of head to copy. We silence heads as in lesson 04, and measure the loss on the second half of fresh repeated texts.
+# As a **control**, we also silence the same number of heads chosen at random. Otherwise we could not tell special heads from general damage.
+#
+# **Predict.** Four heads are 1.5% of them all. How much can that matter?
+
+# %%
+my_transformer = load("transformer", rope_attention=grouped_query_attention)
+
+
+def without(heads):
+    blocks = [dict(b) for b in weights["blocks"]]  # copies, so that the real weights are safe
+    for b, h in heads:
+        blocks[b]["w_o"] = blocks[b]["w_o"].clone()
+        blocks[b]["w_o"][h * config.head_width : (h + 1) * config.head_width] = 0
+    return weights | {"blocks": blocks}
+
+
+fresh = twice(20)
+
+
+def copying_loss(heads):
+    logits = my_transformer(fresh, without(heads), *settings)
+    return cross_entropy(logits[:, 20:-1].clone(), fresh[:, 21:].clone()).item()
+
+
+special = {f"top 4 {name} heads": copying_loss(best(score, 4)) for name, score in scores.items()}
+controls = {f"4 random heads, try {i}": copying_loss(best(torch.rand(30, 9), 4)) for i in (1, 2, 3)}
+whole = copying_loss([])
+
+claim(min(special.values()) > whole + 3, "Without either kind of head, copying largely fails.")
+claim(sorted(controls.values())[1] < whole + 1, "Four random heads usually matter far less.")
+plot.bars(
+    {"nothing": whole} | controls | special,
+    "Switch off four particular heads, and the model can hardly copy",
+    x="loss on the repeated half, with these switched off (nats)",
+    highlight="nothing",
+)
+
+# %% [markdown]
+# ## Is there a pronoun head?
+#
+# It is often said that some head links each pronoun to its noun. Let us look. In the sentences below, "Her" should point to one name and "His" to the other.
+# We use both pronouns and both orders, so that a head cannot score by liking the nearer name, or one name in particular.
+#
+# A head's score is the weight that the pronoun gives to the name that fits, minus the weight that it gives to the other one.
+
+# %%
+puzzles = [
+    (f"Yesterday {first} and {second} came to visit. {pronoun} name is", fits, other)
+    for woman, man in [("Anna", "Tom"), ("Mary", "John"), ("Sarah", "David"), ("Emma", "Peter")]
+    for first, second in [(woman, man), (man, woman)]
+    for pronoun, fits, other in [("Her", woman, man), ("His", man, woman)]
+]
+ids = torch.cat([smol.encode(text) for text, _, _ in puzzles])  # (16, T)
+fits = torch.cat([smol.encode(f" {name}") for _, name, _ in puzzles])  # (16, 1)
+other = torch.cat([smol.encode(f" {name}") for _, _, name in puzzles])
+
+from_pronoun = patterns_of(ids)[:, :, :, -3]  # the pronoun is third from last: (L, 16, H, T)
+signs = (ids == fits).float() - (ids == other).float()  # +1 at one name, -1 at the other
+pronoun_score = (from_pronoun * signs.unsqueeze(1)).sum(dim=-1).mean(dim=1)  # (L, H)
+
+suspects = best(pronoun_score, 3)
+b, h = suspects[0]
+print("the best three:", ", ".join(f"{head} scores {pronoun_score[head]:.2f}" for head in suspects))
+claim(pronoun_score.max() > 0.15, "Some heads do look from a pronoun to the name that fits.")
+plot.heatmap(
+    from_pronoun[b, :2, h, :-2],
+    f"Block {b}, head {h} gives more weight to the name that fits",
+    rows=["Her", "His"],
+    columns=[*smol.pieces(ids[0, :-3]), "itself"],
+    x="key",
+    y="query",
+)
+
+# %% [markdown]
+# It is tempting to stop here, with a picture and a name for it. But each puzzle ends in "name is", so we can test whether the model *uses* these heads: how much higher is the logit of the right name than that of the wrong one?
+#
+# **Predict** what happens to that lead without the three best pronoun heads.
+
+# %%
+leads = {}
+for name, heads in {"all heads": [], "without the three": suspects}.items():
+    logits = my_transformer(ids, without(heads), *settings)[:, -1]
+    lead = logits.gather(-1, fits) - logits.gather(-1, other)
+    leads[name] = lead.mean()
+    print(f"{name:<18} right in {(lead > 0).sum()} of {len(lead)}, by {lead.mean():.2f} on average")
+claim(leads["without the three"] > 0.7 * leads["all heads"], "The model manages without them.")
+
+# %% [markdown]
+# Almost nothing happens. The heads really do look at the right name, and the model does not need them for this task. Perhaps other heads cover for them. Perhaps the work is done later, at "is", or these heads serve some purpose that we did not test.
+#
+# So we have two pictures that looked equally meaningful. One passed the test of switching off, and one did not. **Where a head looks is a clue. Only an intervention is evidence of what it does.**
+#
+# ## The shape trace
+
+# %%
+ids = torch.randint(config.vocab_size, (1, 50))
+states, patterns = my_record_stream(ids, weights, *settings)[:, 0], patterns_of(ids)
+lens = my_logit_lens(states[:, -1], weights["final_gain"], weights["table"], config.eps)
+draw.shapes(
+    {
+        "every state (L + 1, T, D)": states,
+        "the lens, at the last token (L + 1, V)": lens,
+        "every attention weight (L, H, T, T)": patterns[:, 0],
+        "one block's scores (H,)": my_head_score(patterns[0], 1),
+    }
+)
+
+# %% [markdown]
+# ## What to remember
+#
+# - "Bank" is one vector at the embedding. The updates pull its senses apart, using only the words before it.
+# - The logit lens reads a middle state with the final head. What it does not show may still be there.
+# - Previous-token heads and induction heads let a model copy from its own context.
+# - Find a head by a score, then switch it off, and use a control.
+#
+# **Still broken:** for every token that it writes, the model reads the whole text again. [Lesson 12](12_long_sequences.ipynb) puts a stop to that.

@@ -1,0 +1,375 @@
+# %% [markdown]
+# # 12 · Long sequences
+#
+# **Time:** about 60 minutes. It uses the model of lesson 10, and downloads it (about 270 MB, once) if you do not have it yet.
+#
+# **Goals.** By the end you can
+# - say how a transformer's cost grows with the length of the text;
+# - make writing fast by remembering keys and values: `cache_mask` and `cached_attention`;
+# - stretch a model to longer texts than it was trained on, and say what that costs: `rescale_positions`.
+#
+# **What the model so far cannot do.** It cannot cope with a long text. It gets slower with every token that it writes, and past its training length it gets worse too.
+
+# %%
+import timeit
+
+import torch
+from torch import Tensor
+
+from course_lib import check, hint, load, progress, solution
+from course_lib.display import draw, plot
+from course_lib.lab import Lab, claim, copy_weights, new_weights
+from course_lib.lab.pretrained import read_pretrained
+
+torch.manual_seed(0)
+torch.set_printoptions(precision=2, sci_mode=False)
+
+# Your work from earlier lessons. Today's exercises may call it.
+cross_entropy, causal_mask, attention, split_heads, merge_heads, rope, swiglu = load(
+    "cross_entropy", "causal_mask", "attention", "split_heads", "merge_heads", "rope", "swiglu"
+)
+repeat_kv, grouped_query_attention, halves_to_pairs = load(
+    "repeat_kv", "grouped_query_attention", "halves_to_pairs"
+)
+
+# %%
+MODEL = "HuggingFaceTB/SmolLM2-135M"  # or the path of a folder that holds it
+smol = read_pretrained(MODEL).in_pairs(halves_to_pairs)  # the conversion from lesson 10
+weights, config = smol.weights, smol.config
+settings = (config.n_heads, config.base, config.eps)
+
+# %% [markdown]
+# ## What length costs
+#
+# A block does two kinds of work.
+#
+# - The projections and SwiGLU handle each token on its own. That is one multiplication for each weight, about 3.5 million in SmolLM2, for each of the $T$ tokens. It is **linear** in $T$.
+# - Attention compares every token with every token. Each pair costs $D$ multiplications for its scores and $D$ for the mix, so $2 D T^2$ in all. It is **quadratic** in $T$.
+#
+# | tokens | linear part | quadratic part |
+# |--:|--:|--:|
+# | 100 | 350 million | 12 million |
+# | 1,000 | 3,500 million | 1,200 million |
+# | 10,000 | 35,000 million | 115,000 million |
+#
+# **Predict.** By this count, at what length are the two equal? Then we time your code on one real block.
+
+# %%
+b = weights["blocks"][0]
+
+
+def milliseconds(length):
+    x = torch.randn(1, length, config.width)
+    q, mask = split_heads(x, config.n_heads), causal_mask(length)
+
+    def linear_part():
+        swiglu(x, b["w_gate"], b["w_up"], b["w_down"])
+        return [x @ b[name] for name in ("w_q", "w_k", "w_v", "w_o")]
+
+    def quadratic_part():
+        return attention(q, q, q, mask)
+
+    # The best of three, since anything else that the computer does can only slow a run down.
+    return [1000 * min(timeit.repeat(f, number=1, repeat=3)) for f in (linear_part, quadratic_part)]
+
+
+lengths = [64, 128, 256, 512, 768, 1024, 1536, 2048]
+linear, quadratic = torch.tensor([milliseconds(length) for length in lengths]).T
+per_token = sum(w.numel() for w in b.values() if w.dim() == 2)
+overtaken = [length for length, slower in zip(lengths, quadratic > linear, strict=True) if slower]
+print(f"By the count, they are equal at {per_token / (2 * config.width):,.0f} tokens.")
+print("On this computer, attention takes longer at these lengths:", overtaken or "none of them")
+plot.lines(
+    lengths,
+    {"projections and SwiGLU": linear, "attention": quadratic},
+    "Attention is cheap for short texts, but its cost curves upwards",
+    x="tokens",
+    y="milliseconds for one block",
+)
+
+# %% [markdown]
+# On most computers attention takes over well before the count says. We counted only multiplications, and your attention also makes several passes over an `(H, T, T)` table, to scale it, mask it and take the softmax.
+# At 2,048 tokens that table is 150 MB. Production code gets the same answer in small tiles, without ever storing it whole.
+#
+# ## Writing repeats itself
+#
+# To write token 101, our loop runs the model on 100 tokens. To write token 102, it runs it on the same 100 again, and one more.
+#
+# **Predict.** When a token is added at the end, which of the earlier tokens' states change?
+
+# %%
+record_stream = load("record_stream", rope_attention=grouped_query_attention)
+ids = smol.encode("We rowed across the river to the bank")
+shorter = record_stream(ids[:, :-1], weights, *settings)
+longer = record_stream(ids, weights, *settings)
+change = (longer[:, :, :-1] - shorter).norm() / shorter.norm()
+print(f"The earlier states change by {change:.4%}.")
+assert change < 1e-4
+
+# %% [markdown]
+# None of them, in any layer. That is what causal means. All that work was done only to get the same numbers again.
+#
+# What does the new token need from the old ones? Not their queries, and not their MLPs. It only compares its query with their **keys**, and mixes their **values**.
+# So each block keeps those, in a **KV cache**, and from then on we feed the model only the new tokens.
+#
+# | call | tokens fed in | their positions | keys in the cache afterwards | scores |
+# |--:|:--|:--|--:|:--|
+# | 1 | "We rowed across" | 0, 1, 2 | 3 | 3 × 3 |
+# | 2 | "the" | 3 | 4 | 1 × 4 |
+# | 3 | "river" | 4 | 5 | 1 × 5 |
+#
+# (We pretend that each word is one token.) The scores are no longer square, so we need a new mask. With 3 tokens in the past and 2 new ones:
+#
+# | | past 0 | past 1 | past 2 | new 0 | new 1 |
+# |:--|:--|:--|:--|:--|:--|
+# | **new 0** | True | True | True | True | False |
+# | **new 1** | True | True | True | True | True |
+#
+# ### Exercise: `cache_mask`
+#
+# Compare the table with `causal_mask(5)`. With no past, yours should be the ordinary causal mask.
+
+# %%
+from course_lib.reference import cache_mask
+
+check(cache_mask)
+
+# %% [markdown]
+# ### Exercise: `cached_attention`
+#
+# Start from your `grouped_query_attention`. `x` now holds only the new tokens, and there are four changes.
+#
+# 1. The new tokens are not at position 0. They carry on from where the past ends, and the shape of `past_k` tells you where that is. `torch.arange(start, stop)` counts from `start`.
+# 2. Put the new keys and values *after* the past ones, with `torch.cat([old, new], dim=...)` along the token axis. The past keys were turned when they were new: do not turn them again.
+# 3. Use your `cache_mask`.
+# 4. Return three things: the output, and the joined keys and values, for next time. Return them as they are *before* `repeat_kv`, since keeping fewer heads was the whole point of sharing them.
+
+# %%
+from course_lib.reference import cached_attention
+
+check(cached_attention)
+
+# %% [markdown]
+# Your `transformer` does not need to change. We swap in an attention layer that has a memory. The blocks run in order, so the caches can wait in a queue: each block takes the one at the front, and puts it back at the end.
+
+# %%
+my_cached_attention = load("cached_attention")
+caches = []
+
+
+def forget():
+    nothing = torch.zeros(1, config.n_kv_heads, 0, config.head_width)  # no tokens yet
+    caches[:] = [(nothing, nothing)] * config.n_blocks
+
+
+def remembering(x, w_q, w_k, w_v, w_o, n_heads, base):
+    past_k, past_v = caches.pop(0)
+    output, k, v = my_cached_attention(x, past_k, past_v, w_q, w_k, w_v, w_o, n_heads, base)
+    caches.append((k, v))
+    return output
+
+
+uncached = load("transformer", rope_attention=grouped_query_attention)
+cached = load("transformer", rope_attention=remembering)
+
+# %% [markdown]
+# A cache must change the time and nothing else. We feed a sentence in pieces, and compare the logits with those from feeding it whole.
+
+# %%
+forget()
+pieces = [cached(piece, weights, *settings) for piece in (ids[:, :4], ids[:, 4:5], ids[:, 5:])]
+difference = (torch.cat(pieces, dim=1) - uncached(ids, weights, *settings)).abs().max()
+print(f"The largest difference in any logit is {difference:.5f}.")
+assert difference < 1e-2
+
+# %% [markdown]
+# **Predict.** We time one more token, after texts of several lengths. What shape will the two lines have?
+
+
+# %%
+def one_more_token(length):
+    ids = torch.randint(config.vocab_size, (1, length + 1))
+    forget()
+    cached(ids[:, :-1], weights, *settings)  # fill the cache
+    without = timeit.timeit(lambda: uncached(ids, weights, *settings), number=1)
+    with_cache = timeit.timeit(lambda: cached(ids[:, -1:], weights, *settings), number=1)
+    return [1000 * without, 1000 * with_cache]
+
+
+lengths = [8, 64, 128, 256]
+slow, fast = torch.tensor([one_more_token(length) for length in lengths]).T
+print(f"After 256 tokens: {slow[-1]:.0f} ms without the cache, and {fast[-1]:.0f} ms with it.")
+bytes_each = 4 * sum(k[:, :, 0].numel() + v[:, :, 0].numel() for k, v in caches)
+print(f"The cache holds {bytes_each / 1000:.0f} kB for each token.")
+plot.lines(
+    lengths,
+    {"without a cache": slow, "with a cache": fast},
+    "With a cache, the next token costs about the same at any of these lengths",
+    x="tokens so far",
+    y="milliseconds for one more token",
+)
+
+# %% [markdown]
+# The cached line does still rise, very slowly, as one query meets more keys. Most of its time goes on fetching 135 million weights from memory, for the sake of a single token.
+#
+# The price is memory. At this model's limit of 8,192 tokens the cache is nearly 400 MB, and without shared KV heads it would be three times that.
+#
+# Here is the writing loop with the cache: the prompt once, and then one token at a time. Give it a prompt of your own.
+
+# %%
+sample_next = load("sample_next")
+forget()
+new = written = smol.encode("Once upon a time, on the bank of a great river,")
+for _ in range(60):
+    new = torch.tensor([[sample_next(cached(new, weights, *settings)[0], 0.7)]])
+    written = torch.cat([written, new], dim=1)
+print(smol.decode(written))
+
+# %% [markdown]
+# You can run the same thing from a terminal in this folder, on your saved parts: `course generate "Once upon a time" --model HuggingFaceTB/SmolLM2-135M`.
+#
+# ## Past the training length
+#
+# Speed is one limit on length. The other is what the model has learned. For this we go back to your own small transformer, which we can afford to retrain. It only ever sees 64 characters at a time.
+
+# %%
+lab = Lab(load)
+V, D, F = len(lab.vocab), 64, 170
+one_block = {"attention_gain": (D,), "w_q": (D, D), "w_k": (D, D), "w_v": (D, D), "w_o": (D, D)}
+one_block |= {"mlp_gain": (D,), "w_gate": (D, F), "w_up": (D, F), "w_down": (F, D)}
+shapes = {"table": (V, D), "blocks": [one_block] * 2, "final_gain": (D,)}
+transformer = load("transformer")
+
+
+def as_it_is(ids, w):
+    return transformer(ids, w, 4, 10_000.0, 1e-5)
+
+
+small = lab.train("trained at 64", as_it_is, new_weights(shapes), steps=800)
+
+# %% [markdown]
+# RoPE will happily compute an angle for any position, and the scores depend only on distance.
+#
+# **Predict.** We give the model 256 characters, and measure the loss along the way. More context could only help a good reader. What happens after position 64?
+
+# %%
+windows = lab.val_ids[: 64 * 257].reshape(64, 257)  # 64 held-out texts
+starts = range(0, 256, 32)
+
+
+def loss_along(model, w):
+    """Return the loss in each stretch of 32 positions."""
+    with torch.no_grad():
+        logits = torch.cat([model(batch[:, :-1], w) for batch in windows.split(8)])
+    stretches = zip(logits.split(32, dim=1), windows[:, 1:].split(32, dim=1), strict=True)
+    return torch.stack([cross_entropy(a.contiguous(), b.contiguous()) for a, b in stretches])
+
+
+def draw_curves(title):
+    middles = [start + 16 for start in starts]
+    return plot.lines(middles, curves, title, x="position in the text", y="loss (nats)")
+
+
+curves = {"as it is": loss_along(as_it_is, small.weights)}
+at_home = curves["as it is"][:2].mean()
+print(f"first 64 positions: {at_home:.2f}; last 64: {curves['as it is'][-2:].mean():.2f}")
+claim(curves["as it is"][-2:].mean() > at_home + 0.5, "Far past 64, the model is much worse.")
+draw_curves("Past its training length, the model falls apart")
+
+# %% [markdown]
+# The model has never seen two tokens 200 apart. At that distance the slower pairs stand at angles that training never showed it, so a far-off key can get a huge score by accident, and draw the weight away from the letters that matter.
+#
+# ## Stretch the ruler
+#
+# One cure is to keep every angle in the familiar range, by **squeezing the positions**. To fit 256 tokens into the room of 64, count in quarters. This is why your `rope` had to accept positions that are not whole.
+#
+# | token | 0 | 1 | 2 | 3 | 4 | ... | 255 |
+# |:--|--:|--:|--:|--:|--:|--|--:|
+# | position given to RoPE | 0 | 0.25 | 0.5 | 0.75 | 1 | ... | 63.75 |
+#
+# ### Exercise: `rescale_positions`
+#
+# Work the factor out from the two lengths, and not from the positions: with a cache, you might be handed just one of them.
+
+# %%
+from course_lib.reference import rescale_positions
+
+check(rescale_positions)
+
+# %% [markdown]
+# **Predict.** Now no distance is new. But the model knows "the letter before" as a turn of one whole step. Will the squeezed model be as good as the original was in its first 64 positions?
+
+# %%
+my_rescale_positions = load("rescale_positions")
+
+
+def squeezed_rope(x, positions, base):
+    return rope(x, my_rescale_positions(positions, 64, 256), base)
+
+
+stretched_transformer = load("transformer", rope=squeezed_rope)
+
+
+def stretched(ids, w):
+    return stretched_transformer(ids, w, 4, 10_000.0, 1e-5)
+
+
+curves["stretched"] = loss_along(stretched, small.weights)
+print(f"stretched, over all positions: {curves['stretched'].mean():.2f}")
+claim(curves["stretched"].min() > at_home + 0.5, "Stretching alone makes it bad everywhere.")
+
+# %% [markdown]
+# Far from it. The last four letters now all seem to be within one step, and a model that spells cannot afford that. It needs to get used to the new ruler.
+#
+# So we train it a little more, on long texts. Further training of a trained model is called **fine-tuning**. As a control, we give the unstretched model just the same.
+
+# %%
+long_lab = Lab(load, context=256, batch_size=4)
+for name, model in {"stretched": stretched, "as it is": as_it_is}.items():
+    run = long_lab.train(f"{name}, fine-tuned", model, copy_weights(small.weights), 150, 3e-3)
+    curves[run.name] = loss_along(model, run.weights)
+
+for name in ("stretched, fine-tuned", "as it is, fine-tuned"):
+    claim(curves[name][-2:].mean() < at_home + 0.3, f"At the far end, {name!r} nearly recovers.")
+draw_curves("A little more training mends it, with or without the stretch")
+
+# %% [markdown]
+# Stretching does not just work: it needs some more training. And the control shows that here the training did the mending. The unstretched model had only to learn to ignore distant keys, while the stretched one had to relearn its nearest neighbours too.
+#
+# Squeezing was invented for large models that go from thousands of tokens to tens of thousands, and that need to *use* what is far away. Our speller does not, so this experiment cannot show that benefit.
+# It does show the cost, which is why later methods squeeze only the slow pairs, and leave the fast ones alone. You could try that: a larger `base` has much the same effect.
+#
+# ## The shape trace
+#
+# The real model has read 50 tokens, and is given one more.
+
+# %%
+my_cache_mask = load("cache_mask")
+ids = torch.randint(config.vocab_size, (1, 51))
+forget()
+cached(ids[:, :50], weights, *settings)
+before = caches[0][0]
+logits = cached(ids[:, 50:], weights, *settings)
+draw.shapes(
+    {
+        "one block's cached keys (Hkv, P, Dh)": before[0],
+        "the new id (T,)": ids[0, 50:],
+        "mask (T, P + T)": my_cache_mask(50, 1),
+        "the keys afterwards (Hkv, P + T, Dh)": caches[0][0][0],
+        "logits (T, V)": logits[0],
+    }
+)
+
+# %% [markdown]
+# At last the 50 has left the stream. It lives on in the cache.
+#
+# ## What to remember
+#
+# - Most of a block's work is linear in the length. Attention is quadratic, and takes over in long texts.
+# - Earlier tokens never change, so their keys and values can be kept. The logits stay the same.
+# - A model does not work past its training length for free, and stretching RoPE needs more training.
+#
+# That is the end of the course. You began with one number at a time. You now have a folder of short functions that runs a real language model, and the habit of testing what you are told about it.
+
+# %%
+progress()
