@@ -68,7 +68,9 @@ class Writer:
             else:
                 if top_k is not None and top_k < logits.shape[-1]:
                     best = logits.topk(top_k)
-                    logits = torch.full_like(logits, -math.inf).scatter(-1, best.indices, best.values)
+                    logits = torch.full_like(logits, -math.inf).scatter(
+                        -1, best.indices, best.values
+                    )
                 token = self._sample_next(logits, temperature)
             yield token
             if token in self.model.config.end_ids:
