@@ -24,6 +24,11 @@ from torch import Tensor
 _cell_numbers = itertools.count()
 
 
+def pytest_collection_modifyitems(items):
+    """Start the longest test first, so that a second worker does the rest beside it."""
+    items.sort(key=lambda item: "all_solutions_run_in_order" not in item.name)
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """An empty learner's folder, made the current one."""

@@ -115,6 +115,13 @@ def test_small_cases_worked_by_hand():
     assert not ref.acts_like_rope(lambda x, positions: x)
 
 
+def test_the_probes_on_cases_worked_by_hand():
+    patterns = torch.tensor([[[[1, 0, 0], [0.9, 0.1, 0], [0.1, 0.7, 0.2]]]])
+    assert [ref.head_score(patterns, d).item() for d in (1, 2)] == pytest.approx([0.8, 0.1])
+    assert ref.rescale_positions(torch.tensor([1, 255]), 64, 256).tolist() == [0.25, 63.75]
+    assert ref.rescale_positions(torch.tensor([1, 31]), 64, 32).tolist() == [1, 31]
+
+
 def test_the_transformer_is_a_llama():
     from transformers import LlamaConfig, LlamaForCausalLM
 
@@ -158,5 +165,10 @@ def test_the_transformer_is_a_llama():
     ids = torch.randint(vocab, (2, 7))
     logits = ref.transformer(ids, weights, n_heads, 500.0, 0.01)
     assert_close(logits, llama(ids).logits, atol=1e-4, rtol=1e-4)
+    states = ref.record_stream(ids, weights, n_heads, 500.0, 0.01)
+    hidden_states = llama(ids, output_hidden_states=True).hidden_states  # the last is normalised
+    assert_close(states[:-1], torch.stack(hidden_states[:-1]), atol=1e-4, rtol=1e-4)
+    lens = ref.logit_lens(states[-1], weights["final_gain"], weights["table"], 0.01)
+    assert_close(lens, llama(ids).logits.softmax(-1), atol=1e-4, rtol=1e-4)
     assert ref.count_parameters(vocab, width, hidden, 2) == llama.num_parameters()
     assert count_numbers(weights) == llama.num_parameters()

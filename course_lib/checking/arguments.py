@@ -46,6 +46,9 @@ def argument_mistakes(exercise: Exercise, trials: list[Trial]) -> Iterator[Mista
     for a, b in permutations(paths, 2):
         if alike(a, b):
             yield _reused(exercise, a, b)
+    floats = [path for path, value in every[0].items() if isinstance(value, float)]
+    for a, b in combinations(floats, 2):
+        yield from (_swapped(exercise, a, b), _reused(exercise, a, b), _reused(exercise, b, a))
     for name, value in exercise.named(trials[0].case.args).items():
         if isinstance(value, int | float):
             for constant in _USUAL_INTS if isinstance(value, int) else _USUAL_FLOATS:

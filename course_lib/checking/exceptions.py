@@ -25,8 +25,9 @@ MEANINGS = (
         r"size of tensor a \((\d+)\) must match the size of tensor b \((\d+)\)"
         r"|expanded size of the tensor \((\d+)\) must match the existing size \((\d+)\)",
         "To combine two tensors entry by entry, torch lines their shapes up from the right, and "
-        "each pair of sizes must be equal or include a 1. Here {0} met {1}. Print both shapes: a "
-        "sum or mean without `keepdim=True`, or `*` in place of `@`, often causes this.",
+        "each pair of sizes must be equal or include a 1. Here {0} met {1}. Print both shapes, and "
+        "find where the unexpected size comes from: a number written into the code, a size read "
+        "from the wrong axis, or an axis that was lost or sliced on the way.",
     ),
     (
         "view-needs-reshape",
@@ -45,6 +46,38 @@ MEANINGS = (
         r"torch\.return_types\.(?:max|min)",
         "Given a `dim`, `.max` returns two things: the largest values and where they are. Take "
         "its `.values`, or use `.amax`.",
+    ),
+    (
+        "gather-index-axes",
+        r"Index tensor must have the same number of dimensions",
+        "`gather` wants its indices to have as many axes as the tensor that it picks from. "
+        "`unsqueeze(-1)` gives them a last axis of length 1. Print both shapes.",
+    ),
+    (
+        "loop-over-one-number",
+        r"iteration over a 0-d tensor|len\(\) of a 0-d tensor",
+        "A tensor with no axes is a single number, so it has no length and nothing to loop over. "
+        "Where a docstring says `...`, there may be any number of axes, or none. Indexing and "
+        "torch's own operations take a whole tensor at once, whatever its shape.",
+    ),
+    (
+        "list-for-tensor",
+        r"'(list|range|tuple)' object has no attribute|must be Tensor, not (list|range|tuple)"
+        r"|(list|range|tuple) indices must be integers or slices, not tuple",
+        "A Python `{0}` is used where a tensor is needed. `torch.arange` counts as `range` does, "
+        "`torch.tensor` makes a tensor of numbers, and `torch.stack` makes one of tensors.",
+    ),
+    (
+        "range-ends-before-start",
+        r"upper bound and l\w+ bound inconsistent with step sign",
+        "`torch.arange(start, end)` was given an end that lies before its start. The second "
+        "number is where to stop, and not how many to count.",
+    ),
+    (
+        "join-shapes",
+        r"Sizes of tensors must match except in dimension|stack expects each tensor to be equal",
+        "`torch.cat` needs its tensors to agree on every axis but the one that it joins along, "
+        "and `torch.stack` on all of them. Print each shape: is `dim` the axis that should grow?",
     ),
     (
         "fixed-axis-count",

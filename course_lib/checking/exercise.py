@@ -1,7 +1,7 @@
 """What the checker needs to know about one exercise."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -64,6 +64,8 @@ class Exercise:
     # Replaces the comparison with the oracle, where a result alone does not show who is right.
     examine: Callable[["Answer", list[Case]], Verdict] | None = None
     mistakes: list[Mistake] = field(default_factory=list)
+    # Further mistakes to try, suggested by what an answer does on a case that it gets wrong.
+    suspects: Callable[["Answer", Case], Iterable[Mistake]] = lambda answer, case: ()
 
     @property
     def name(self) -> str:

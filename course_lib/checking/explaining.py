@@ -10,7 +10,11 @@ from course_lib.checking.exceptions import explain_exception, report
 from course_lib.checking.forms import wrong_form
 from course_lib.checking.running import Answer
 from course_lib.checking.trials import Trial, first_failure
+from course_lib.checking.values import same
 from course_lib.checking.verdict import Verdict, refuse
+
+# These errors name their own cause, even if some shape of input happens to escape them.
+WHATEVER_THE_SHAPE = ("gather-index-axes", "loop-over-one-number")
 
 
 def explain_failure(answer: Answer, trials: list[Trial]) -> Verdict:
@@ -19,10 +23,13 @@ def explain_failure(answer: Answer, trials: list[Trial]) -> Verdict:
     if verdict := _known_mistake(answer, trials):
         return verdict
     if error is not None:
-        if observed := diagnoses.works_only_for(trials):
+        verdict = explain_exception(answer, trial.case, error)
+        if verdict.mistake not in WHATEVER_THE_SHAPE and (
+            observed := diagnoses.works_only_for(trials)
+        ):
             verdict = explain_exception(answer, trial.case, error, f"{observed} It stopped here:")
             return refuse("one-shape-only", verdict.message)
-        return explain_exception(answer, trial.case, error)
+        return verdict
     if wrong_form(trial):
         return _explain_form(answer, trials)
     for diagnose in (
@@ -57,9 +64,12 @@ def _known_mistake(answer: Answer, trials: list[Trial]) -> Verdict | None:
     exercise, trial = answer.exercise, first_failure(trials)
     certain = any(map(shows_wrong_value, trials))
     mistake = recognise(exercise.mistakes, trials)
-    if mistake is None and certain:
+    if mistake is None and certain and not _only_dtype_differs(trials):
+        telling = next(filter(shows_wrong_value, trials))
         general = chain(
-            argument_mistakes(exercise, trials), leftovers.extra_step_mistakes(exercise)
+            argument_mistakes(exercise, trials),
+            leftovers.extra_step_mistakes(exercise),
+            exercise.suspects(answer, telling.case),
         )
         mistake = recognise(general, trials)
     if mistake is None:
@@ -70,6 +80,10 @@ def _known_mistake(answer: Answer, trials: list[Trial]) -> Verdict | None:
     if trial.outcome.error is None:
         return mistake.verdict(trial.example())
     return mistake.verdict("It stopped here:", report(answer, trial.case, trial.outcome.error))
+
+
+def _only_dtype_differs(trials: list[Trial]) -> bool:
+    return all(same(trial.got, trial.want, any_dtype=True) for trial in trials)
 
 
 def _explain_form(answer: Answer, trials: list[Trial]) -> Verdict:

@@ -46,7 +46,12 @@ def _wrong_type(trial: Trial) -> Verdict:
     wanted = describe.kind(want) + (f" ({len(want)} of them)" if isinstance(want, tuple) else "")
     if callable(got):
         advice = "Was a function or method named, but not called with brackets?"
-    elif isinstance(want, Tensor) and isinstance(got, tuple | list):
+    elif isinstance(want, Tensor) and isinstance(got, list):
+        advice = (
+            "Make one tensor of the list: `torch.tensor` does that for plain numbers, and "
+            "`torch.stack` for tensors."
+        )
+    elif isinstance(want, Tensor) and isinstance(got, tuple):
         advice = "The next step needs one tensor. Look at what follows `return`."
     elif isinstance(want, Tensor):
         advice = "Training needs a tensor, because only a tensor remembers how it was computed."

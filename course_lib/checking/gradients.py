@@ -28,6 +28,7 @@ def trained_inputs(exercise: Exercise, case: Case) -> list[str]:
         for path, leaf in leaves(exercise.named(case.args))
         if isinstance(leaf, Tensor)
         and leaf.is_floating_point()
+        and leaf.numel()
         and case.gradient
         and path not in exercise.no_gradient
     ]

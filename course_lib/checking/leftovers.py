@@ -1,6 +1,9 @@
 """Wrong results that still contain the right one: a step too many, or a part left undone."""
 
 from collections.abc import Callable, Iterator
+from itertools import permutations
+from operator import itemgetter
+from typing import get_args
 
 import torch
 from torch import Tensor
@@ -65,6 +68,13 @@ def extra_step_mistakes(exercise: Exercise) -> Iterator[Mistake]:
         "input-added",
         f"Your result is the wanted one plus `{first}` itself. Look for an addition too many.",
         (lambda x, *rest: x + oracle(x, *rest),),
+    )
+    count = len(get_args(oracle.__annotations__.get("return")))
+    yield Mistake(
+        "results-in-wrong-order",
+        "Each of your results is right, but you return them in the wrong order. Compare your "
+        "`return` with the docstring.",
+        tuple(after(itemgetter(*order)) for order in permutations(range(count)) if count > 1),
     )
 
 

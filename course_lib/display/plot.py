@@ -106,9 +106,9 @@ def bars(
     axes.bar_label(axes.barh(range(len(values)), lengths, 0.65, color=colours), texts, padding=4)
     axes.set_yticks(range(len(values)), [visible(name) for name in values])
     axes.set(xlabel=x, ylim=(len(values) - 0.4, -0.6))
-    axes.ticklabel_format(axis="x", style="plain")
+    axes.xaxis.set_major_formatter("{x:,.10g}")
     axes.locator_params("x", nbins=6)
-    axes.margins(x=0.16)
+    axes.margins(x=0.2)
     return picture
 
 

@@ -11,7 +11,16 @@ from typing import Any
 
 from course_lib import reference
 from course_lib.checking import Exercise
-from course_lib.checking.exercise import Function
+from course_lib.checking.exercise import Function, Mistake
+
+
+def reference_namespace() -> dict[str, Any]:
+    """Copy the reference's functions, so that they find one another in the returned dict."""
+    namespace = dict(vars(reference))
+    for name, value in namespace.items():
+        if isinstance(value, FunctionType):
+            namespace[name] = FunctionType(value.__code__, namespace, name, value.__defaults__)
+    return namespace
 
 
 def using(outer: Function, **parts: Function) -> Function:
@@ -19,10 +28,7 @@ def using(outer: Function, **parts: Function) -> Function:
 
     @cache
     def linked() -> Function:
-        namespace = dict(vars(reference))
-        for name, value in namespace.items():
-            if isinstance(value, FunctionType):
-                namespace[name] = FunctionType(value.__code__, namespace, name, value.__defaults__)
+        namespace = reference_namespace()
         function = namespace[outer.__name__]
         namespace.update(parts)
         return function
@@ -46,9 +52,13 @@ def inherit(
     for mistake in chosen:
         if mistake.id in left_out:
             continue
-        message = mistake.message
-        if mistake.origin is None:
-            message += f" (This is the step that `{inner.name}` does, and you may call that.)"
         linked = tuple(using(outer.oracle, **{inner.name: w}) for w in mistake.answers[:answers])
-        origin = mistake.origin or inner.name
-        outer.mistakes.append(replace(mistake, message=message, answers=linked, origin=origin))
+        outer.mistakes.append(replace(inherited(mistake, inner), answers=linked))
+
+
+def inherited(mistake: Mistake, inner: Exercise) -> Mistake:
+    """Word a mistake of inner for a later exercise."""
+    if mistake.origin is not None:
+        return mistake
+    note = f"(This is the step that `{inner.name}` does, and you may call that.)"
+    return replace(mistake, message=f"{mistake.message} {note}", origin=inner.name)

@@ -446,10 +446,10 @@ CROSS_ENTROPY = Exercise(
     hints=(
         "Start with one prediction. What probability did the model give to the right answer, and "
         "how does a probability become a surprise?",
-        "Turn the logits into probabilities along the last axis. From each row pick the one that "
-        "its target points at. Take minus the natural log of those, and then their mean.",
-        "Reshape the probabilities to (N, V) and the targets to (N,), using -1 for N. Then "
-        "`p[torch.arange(N), targets]` picks one entry from each row.",
+        "Turn the logits into probabilities with your `softmax`. From each row, `gather` the one "
+        "that its target points at. Take minus the natural log of those, and then their mean.",
+        "`p.gather(-1, targets.unsqueeze(-1))` picks the right answer's probability from each row "
+        "of `p`. Follow it with `.log()` and `.mean()`, and remember the minus.",
     ),
     cases=_cross_entropy_cases,
     axes={"logits": "..., V", "targets": "..."},

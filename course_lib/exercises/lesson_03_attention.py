@@ -122,9 +122,10 @@ def _attention_cases(draw: Draw) -> list[Case]:
     def drawn(batch: tuple[int, ...], tq: int, tk: int, dk: int, dv: int) -> list[Tensor]:
         return [draw.normal(*batch, *shape) for shape in ((tq, dk), (tk, dk), (tk, dv))]
 
-    # Every score is near -60, so a blocked score that is merely very low stands out.
+    # Every score is near -120, so a blocked score that is merely very low stands out, and so does
+    # an exp with no shift, which rounds to 0 there.
     low_q, low_k, low_v = drawn((), 2, 3, 4, 2)
-    low_q[:, 0], low_k[:, 0] = 12.0, -10.0
+    low_q[:, 0], low_k[:, 0] = 12.0, -20.0
     return [
         case(
             tensor([[1.0, 0.0], [0.5, 2.0]]),
@@ -301,7 +302,7 @@ ATTENTION_WEIGHTS.mistake(
     "blocked-scores-not-low-enough",
     "Your blocked scores are low, but real scores can be just as low, and then blocked keys get "
     "weight. What is lower than any score?",
-    *(_blocked_as(-fill) for fill in (1.0, 5.0, 9.0, 10.0, 20.0, 30.0, 50.0)),
+    *(_blocked_as(-fill) for fill in (1.0, 5.0, 9.0, 10.0, 20.0, 30.0, 50.0, 99.0, 100.0)),
 )
 ATTENTION_WEIGHTS.mistake(
     "blocked-scores-high",
@@ -499,7 +500,7 @@ inherit(
     SOFTMAX,
     only="softmax-over-everything softmax-no-keepdim softmax-not-normalised softmax-twice "
     "softmax-divides-by-mean softmax-is-sigmoid softmax-max-wrong-axis "
-    "softmax-wrong-base softmax-extra-in-total",
+    "softmax-wrong-base softmax-extra-in-total softmax-overflows",
 )
 
 
@@ -641,9 +642,9 @@ SEES_FUTURE = Exercise(
         "at position t, which outputs is a causal layer allowed to change?",
         "Run the layer once on `x`. Then, for each position t, change a copy of `x` at t, run the "
         "layer again, and compare the outputs before t. A leak may be at any one position.",
-        "For t from 1 to T - 1: take `x.clone()`, add something to `[:, t]`, and compare "
-        "`[:, :t]` of the two outputs using `torch.allclose` with `atol=1e-5`. Return True at the "
-        "first difference, and False only after the loop.",
+        "For t from 1 to T - 1: take `x.clone()`, add random numbers to `[:, t]` with "
+        "`torch.randn_like`, and compare `[:, :t]` of the two outputs using `torch.allclose` with "
+        "`atol=1e-5`. Return True at the first difference, and False only after the loop.",
     ),
     cases=leak_cases,
     axes={"x": "B, T, D"},

@@ -545,8 +545,8 @@ PRE_NORM_STEP = Exercise(
         "of them is normalised.",
         "Normalise `x`, keeping the result under a new name. Give that to the layer. Add what "
         "comes out to the original `x`.",
-        "The layer's input is `rms_norm(x, gain, eps)`. Its output is added to `x` as it came in, "
-        "and nothing happens after the addition.",
+        "Your `residual_step` does the addition already. Give it `x` and a new layer that "
+        "normalises first: `lambda h: layer(...)`, with the `rms_norm` of `h` in the brackets.",
     ),
     cases=_pre_norm_step_cases,
     axes={"x": "..., D", "gain": "D", "return": "..., D"},

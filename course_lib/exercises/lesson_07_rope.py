@@ -321,8 +321,8 @@ ROPE.mistake(
 ROPE.mistake(
     "pair-overwritten",
     "Your second formula uses the new first number, because the old one has already been "
-    "overwritten. Both need the original pair. A slice is a view, so it changes when the tensor "
-    "does.",
+    "overwritten. Both need the original pair. Keep the two new numbers apart from the old ones "
+    "until both are worked out.",
     _turned(second=lambda a, b, cos, sin: (a * cos - b * sin) * sin + b * cos),
 )
 ROPE.mistake(

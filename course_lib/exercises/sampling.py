@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, tensor
 
 from course_lib.checking import Case, Draw, Verdict, case, describe
-from course_lib.checking.exceptions import explain_exception
+from course_lib.checking.exceptions import explain_exception, report
 from course_lib.checking.explaining import changed_input
 from course_lib.checking.running import Answer
 from course_lib.checking.verdict import Refused, accept, refuse
@@ -81,13 +81,27 @@ def _count(answer: Answer, case: Case, draws: int) -> Tensor:
         outcome = answer.call_on((given, temperature))
         token = outcome.value
         if outcome.error is not None:
-            raise Refused(explain_exception(answer, case, outcome.error))
+            raise Refused(_explain_crash(answer, case, outcome.error))
         if not torch.equal(given, logits):
             raise Refused(changed_input("logits"))
         if type(token) is not int or not 0 <= token < len(counts):
             raise Refused(_not_a_token(token, len(counts)))
         counts[token] += 1
     return tensor(counts)
+
+
+def _explain_crash(answer: Answer, case: Case, error: BaseException) -> Verdict:
+    verdict = explain_exception(answer, case, error)
+    logits, temperature = case.args
+    if verdict.mistake != "tensor-as-number" or answer.call((logits[-1:], temperature)).error:
+        return verdict
+    return refuse(
+        "draws-for-every-row",
+        "Your function works when `logits` has one row, and stops when it has several, so it "
+        "seems to draw a token for every row. Earlier rows predict tokens that are already "
+        "written. Only the last row matters. It stopped here:",
+        report(answer, case, error),
+    )
 
 
 def _not_a_token(token: object, vocab_size: int) -> Verdict:

@@ -217,16 +217,18 @@ losses["whole, another seed"] = short_run("whole, another seed", my_transformer,
 losses |= {name: short_run(name, forward) for name, forward in variants.items()}
 
 # %%
-for name in ("no attention", "no RoPE", "no residuals"):
-    claim(losses[name] > losses["whole"] + 0.15, f"With {name}, the loss is clearly higher.")
-for name in ("no norms", "LayerNorm", "ReLU MLP"):
-    claim(losses[name] < losses["whole"] + 0.1, f"With {name}, it is about the same, or lower.")
 plot.bars(
     dict(sorted(losses.items(), key=lambda item: item[1])),
     "At this size, attention, positions and residuals carry the model",
     x="validation loss after 200 steps (nats)",
     highlight="whole",
 )
+
+# %%
+for name in ("no attention", "no RoPE", "no residuals"):
+    claim(losses[name] > losses["whole"] + 0.15, f"With {name}, the loss is clearly higher.")
+for name in ("no norms", "LayerNorm", "ReLU MLP"):
+    claim(losses[name] < losses["whole"] + 0.1, f"With {name}, it is about the same, or lower.")
 
 # %% [markdown]
 # Without attention, the model is a bigram again, and stuck at the floor. Without RoPE it can gather, but hardly knows in what order. Without residuals it is worse than a bigram: its four layers blur the current token away, and 200 steps are too few to win it back.
@@ -327,6 +329,8 @@ claim(
 # - To learn what a part does, take it out, and compare the change with the luck of the seed.
 #
 # Your functions are plain Python files, in the folder `parts`. If the list below shows any gaps, fill them and run this lesson again, until the label above the training run says that all the code is your own.
+#
+# **Still broken:** it can spell, but it has nothing to say. In [lesson 10](10_real_model.ipynb) the same function runs a real model.
 #
 # *Further reading:* Touvron et al. (2023), [LLaMA](https://arxiv.org/abs/2302.13971). You can now read its section on the architecture.
 

@@ -239,7 +239,9 @@ plot.bars(
 )
 
 # %% [markdown]
-# None raised an error. Now choose a mistake of your own, perhaps one that you really made. The function below is a correct `rms_norm`. Spoil it: leave out the gain, or centre `x` first, or make `eps` large.
+# None raised an error, and one even writes passable English: a short sample can hide damage that the loss shows plainly.
+#
+# Now choose a mistake of your own, perhaps one that you really made. The function below is a correct `rms_norm`. Spoil it: leave out the gain, or centre `x` first, or make `eps` large.
 # Is there a slip that the model hardly notices?
 
 

@@ -210,7 +210,7 @@ plot.lines(
 )
 
 # %% [markdown]
-# The cached line does still rise, very slowly, as one query meets more keys. Most of its time goes on fetching 135 million weights from memory, for the sake of a single token.
+# The cached cost does still rise, as one query meets more keys, but too slowly to show here. Most of its time goes on fetching 135 million weights from memory, for the sake of a single token.
 #
 # The price is memory. At this model's limit of 8,192 tokens the cache is nearly 400 MB, and without shared KV heads it would be three times that.
 #
@@ -277,7 +277,7 @@ claim(curves["as it is"][-2:].mean() > at_home + 0.5, "Far past 64, the model is
 draw_curves("Past its training length, the model falls apart")
 
 # %% [markdown]
-# The model has never seen two tokens 200 apart. At that distance the slower pairs stand at angles that training never showed it, so a far-off key can get a huge score by accident, and draw the weight away from the letters that matter.
+# It copes for a little while, and then gets worse than a bigram. It has never seen two tokens 200 apart. At that distance the slower pairs stand at angles that training never showed it, so a far-off key can get a huge score by accident, and draw the weight away from the letters that matter.
 #
 # ## Stretch the ruler
 #

@@ -7,10 +7,10 @@
 #
 # To a language model, the last word of both sentences starts as the very same list of numbers.
 # What has to happen for the two to differ? In this course you build the answer, one short function at a time,
-# until you have a transformer that writes text and is made of your own code.
+# until you have a transformer made of your own code, and a real pretrained model running on it.
 #
 # You need Python, and to have built micrograd (or any backpropagation on single numbers). You do not need to know
-# tensors or PyTorch. Each lesson takes 40 to 60 minutes, and runs on a laptop with no network.
+# tensors or PyTorch. Each lesson takes 40 to 60 minutes, and runs on a laptop. Only lessons 10 to 12 need a network, for one download of about 270 MB.
 #
 # **Begin with [lesson 00](00_tensors.ipynb).**
 #

@@ -43,6 +43,13 @@ EQUIVALENT = {
     "merge_heads": {"return x.transpose(2, 1).reshape(batch, tokens, n_heads * head_width)"},
     "rope_frequencies": {"pairs = torch.arange(head_width / 2)"},
     "rope": {"angles = positions.unsqueeze(1) * rope_frequencies(x.shape[-1], base)"},
+    "halves_to_pairs": {
+        "return halves.transpose(3, 2).reshape(width, columns)",
+        "halves = w.reshape(n_heads, width, 2, -1)",  # the first two axes are only joined again
+    },
+    "head_score": {"queries = torch.arange(distance, patterns.shape[-2])"},
+    "cache_mask": {"return keys <= keys[n_past:].unsqueeze(1)"},
+    "rescale_positions": {"return positions * min(trained_length / new_length, 1.0)"},
 }
 
 # A test's own choices are free: which change to make, how far to shift, which side of a comparison

@@ -10,7 +10,7 @@ from course_lib.lab import Lab, new_weights
 from course_lib.learner import parts
 from course_lib.syllabus import LESSON_OF
 
-# Parts that the final model does not contain, and a call that shows each at work.
+# Parts that the model of lesson 09 does not contain, and a call that shows each at work.
 X = torch.tensor([[[1.0, 2.0], [4.0, 3.0]]])
 OUTSIDE_THE_MODEL = {
     "linear": (X, X[0], X[0, 0]),
@@ -23,6 +23,15 @@ OUTSIDE_THE_MODEL = {
     "layer_norm": (X, X[0, 0], X[0, 1], 0.1),
     "acts_like_rope": (lambda x, positions: x,),
     "count_parameters": (5, 4, 10, 2),
+    "repeat_kv": (X[None], 2),
+    "grouped_query_attention": (X, X[0], X[0], X[0], X[0], 1, 10.0),
+    "halves_to_pairs": (X[0], 1),
+    "record_stream": (torch.tensor([[1]]), {"table": X[0], "blocks": []}, 1, 10.0, 0.1),
+    "logit_lens": (X, X[0, 0], X[0], 0.1),
+    "head_score": (X[None], 1),
+    "cache_mask": (1, 2),
+    "cached_attention": (X, X[None], X[None], X[0], X[0], X[0], X[0], 1, 10.0),
+    "rescale_positions": (X[0, 0], 2, 4),
 }
 
 SPOIL = """

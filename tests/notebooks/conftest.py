@@ -5,7 +5,10 @@ import sys
 import nbformat
 import pytest
 
-# The first cell of every copy. Lessons must run with no network, so any use of it is an error.
+from course_lib.lab.hub import fetch
+from course_lib.lab.pretrained import MODEL_FILES, SETTINGS_FILES
+
+# The first cell of every copy. A lesson needs no network once its model is downloaded.
 NO_NETWORK = """
 import sys
 
@@ -25,6 +28,9 @@ def nbval():
         notebook.cells.insert(0, nbformat.v4.new_code_cell(NO_NETWORK))
         path = folder / f"{notebook.metadata.course.lesson}.ipynb"
         nbformat.write(notebook, path)
+        if any("read_pretrained(" in cell.source for cell in notebook.cells):
+            fetch("HuggingFaceTB/SmolLM2-135M", SETTINGS_FILES + MODEL_FILES)
+            variables["HF_HUB_OFFLINE"] = "1"
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("COURSE_", "PYTEST"))}
         result = subprocess.run(
             [python, "-m", "pytest", "--nbval-lax", "--nbval-current-env", "-qx", path.name],
