@@ -127,47 +127,46 @@ LOGIT_LENS = Exercise(
     properties=(separate_rows("states"),),
 )
 
-for _id, _message, _swap in [
-    (
-        "final-norm-missing",
-        "The states reach the head with no norm, so their size decides how sure the lens looks. "
-        "The head has only ever seen normalised vectors.",
-        {"rms_norm": lambda x, gain, eps: x},
+LOGIT_LENS.mistake(
+    "final-norm-missing",
+    "The states reach the head with no norm, so their size decides how sure the lens looks. "
+    "The head has only ever seen normalised vectors.",
+    using(ref.logit_lens, rms_norm=lambda x, gain, eps: x),
+)
+LOGIT_LENS.mistake(
+    "final-gain-missing",
+    "You normalise, but `final_gain` plays no part. The head was trained with it.",
+    using(
+        ref.logit_lens, rms_norm=lambda x, gain, eps: ref.rms_norm(x, torch.ones_like(gain), eps)
     ),
-    (
-        "final-gain-missing",
-        "You normalise, but `final_gain` plays no part. The head was trained with it.",
-        {"rms_norm": lambda x, gain, eps: ref.rms_norm(x, torch.ones_like(gain), eps)},
-    ),
-    (
-        "layer-norm-used",
-        "You centre the states. This model's final norm is RMSNorm.",
-        {"rms_norm": lambda x, gain, eps: ref.layer_norm(x, gain, 0 * gain, eps)},
-    ),
-    (
-        "softmax-missing",
-        "You return logits. The lens should give probabilities, which add up to 1 over the tokens.",
-        {"softmax": lambda logits: logits},
-    ),
-    (
-        "likeliest-token-returned",
-        "You return the likeliest token. The probability of every token is wanted.",
-        {"softmax": lambda logits: logits.argmax(-1)},
-    ),
-    (
-        "head-missing",
-        "Your softmax runs over the D numbers of a state. They first have to be scored against "
-        "the table, to give V logits.",
-        {"tied_head": lambda x, table: x},
-    ),
-    (
-        "table-not-transposed",
-        "You multiply by the table as it stands, and its tokens are in its rows. Your `tied_head` "
-        "deals with that.",
-        {"tied_head": lambda x, table: x @ table},
-    ),
-]:
-    LOGIT_LENS.mistake(_id, _message, using(ref.logit_lens, **_swap))
+)
+LOGIT_LENS.mistake(
+    "layer-norm-used",
+    "You centre the states. This model's final norm is RMSNorm.",
+    using(ref.logit_lens, rms_norm=lambda x, gain, eps: ref.layer_norm(x, gain, 0 * gain, eps)),
+)
+LOGIT_LENS.mistake(
+    "softmax-missing",
+    "You return logits. The lens should give probabilities, which add up to 1 over the tokens.",
+    using(ref.logit_lens, softmax=lambda logits: logits),
+)
+LOGIT_LENS.mistake(
+    "likeliest-token-returned",
+    "You return the likeliest token. The probability of every token is wanted.",
+    using(ref.logit_lens, softmax=lambda logits: logits.argmax(-1)),
+)
+LOGIT_LENS.mistake(
+    "head-missing",
+    "Your softmax runs over the D numbers of a state. They first have to be scored against "
+    "the table, to give V logits.",
+    using(ref.logit_lens, tied_head=lambda x, table: x),
+)
+LOGIT_LENS.mistake(
+    "table-not-transposed",
+    "You multiply by the table as it stands, and its tokens are in its rows. Your `tied_head` "
+    "deals with that.",
+    using(ref.logit_lens, tied_head=lambda x, table: x @ table),
+)
 inherit(LOGIT_LENS, SOFTMAX, only="softmax-wrong-axis softmax-gives-logs softmax-twice")
 
 # head_score

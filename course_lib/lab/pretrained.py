@@ -90,7 +90,7 @@ def _read_tensors(folder: Path) -> dict[str, Tensor]:
                 f"{folder} has only .bin weights. Those are pickles, which can run code when they "
                 "are opened, so the course does not load them. Use a .safetensors version."
             )
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for name in files:
         try:
             tensors |= load_file(folder / name)
