@@ -100,7 +100,7 @@ def fit(
             inputs, targets = next_batch()
             loss = train_step(lambda ids: model(ids, weights), inputs, targets, optimizer)
             curve.append(loss)
-            bar.set_postfix_str(f"loss {loss:.2f}", refresh=False)
+            bar.set_postfix_str(f"batch loss {loss:.2f}", refresh=False)
             bar.update()
             if not math.isfinite(loss):
                 break
