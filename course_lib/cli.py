@@ -57,8 +57,13 @@ def _parser() -> argparse.ArgumentParser:
     about = "continue a text with a pretrained model, on the parts in the current folder"
     command = commands.add_parser("generate", help=about, description=about)
     add = command.add_argument
-    add("prompt", metavar="PROMPT", help="the text to continue")
-    add("--model", required=True, metavar="NAME_OR_DIR", help="a Llama's hub name or folder")
+    add("prompt", metavar="PROMPT", help="the text to continue, in quotes")
+    add(
+        "--model",
+        required=True,
+        metavar="NAME_OR_DIR",
+        help="a model's folder, or its Hugging Face name, such as HuggingFaceTB/SmolLM2-135M",
+    )
     add("--tokens", type=_number(int, 0), default=50, metavar="N", help="at most N (default: 50)")
     add(
         "--temperature",
@@ -76,8 +81,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def _number(kind: type, lowest: int) -> Callable[[str], float]:
     def number(text: str) -> float:
-        if not lowest <= kind(text) < 2**63:
-            raise argparse.ArgumentTypeError(f"must be from {lowest} up to 2**63, not {text}")
+        if not kind(text) >= lowest:
+            raise argparse.ArgumentTypeError(f"must be {lowest} or more, not {text}")
+        if kind(text) > 2**63:
+            raise argparse.ArgumentTypeError(f"{text} is too large")
         return kind(text)
 
     number.__name__ = kind.__name__  # argparse uses it: "invalid int value"
@@ -118,12 +125,12 @@ def _progress(arguments: argparse.Namespace) -> int:
 
 
 def _generate(arguments: argparse.Namespace) -> int:
-    from course_lib import load
     from course_lib.lab.generation import Writer, spell
     from course_lib.lab.pretrained import read_pretrained
     from course_lib.lab.training import seeded
+    from course_lib.learner.loading import Loader
 
-    out = sys.stdout
+    load, out = Loader(), sys.stdout
     # The labels, and anything that a learner's parts print, must not mix with the text.
     with contextlib.redirect_stdout(sys.stderr), seeded(arguments.seed):
         model = read_pretrained(arguments.model)
@@ -131,6 +138,11 @@ def _generate(arguments: argparse.Namespace) -> int:
         model.require_room(ids.shape[1] + arguments.tokens)
         model = model.in_pairs(load("halves_to_pairs"))
         writer = Writer(load, model)
+        load.label(with_swaps=False)
+        if not Path("parts").is_dir():
+            print(
+                "There is no parts folder here. To use your code, run this in your course folder."
+            )
         started = time.perf_counter()
         new_ids = writer.write(ids, arguments.tokens, arguments.temperature, arguments.top_k)
         if arguments.json:

@@ -533,6 +533,6 @@ def rescale_positions(positions: Tensor, trained_length: int, new_length: int) -
     """Squeeze positions evenly, so that new_length lands on trained_length and 0 stays at 0.
 
     If new_length is no longer than trained_length, keep their values.
-    positions: (T,). Returns (T,) floats.
+    positions: (T,). Returns (T,).
     """
     return positions * min(1.0, trained_length / new_length)

@@ -1,7 +1,6 @@
 """What a learner calls in a notebook. Parts are kept in the current folder."""
 
 import inspect
-import os
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -15,10 +14,11 @@ from course_lib.display.cards import card
 from course_lib.errors import CheckFailed, CourseError
 from course_lib.exercises import EXERCISES, judge
 from course_lib.learner.capture import part_meant
-from course_lib.learner.linker import earlier_than, link
+from course_lib.learner.linker import earlier_than
+from course_lib.learner.loading import Loader
 from course_lib.learner.pace import loops_over_entries
-from course_lib.learner.parts import part_path, read_part, save_part
-from course_lib.syllabus import LESSON_OF, require_exercise
+from course_lib.learner.parts import part_path, save_part
+from course_lib.syllabus import require_exercise
 
 _hints_given: Counter[str] = Counter()
 
@@ -41,15 +41,14 @@ def check(function: Callable[..., Any]) -> None:
         card(f"{name}: {status}", verdict.message + _unloaded(name, verdict), tone, footer)
         raise CheckFailed(f"{name}: {status}\n{verdict.message}")
     try:
-        save_part(Path.cwd(), name, function)
+        source = save_part(Path.cwd(), name, function)
     except CourseError as error:
         card(f"{name}: right, but not saved", str(error), "warning", "Then check it again.")
     else:
-        if not remark and loops_over_entries(name, function):
-            remark = (
-                "\nIt seems to loop over tokens or numbers in Python, here or in a function that "
-                "it calls. That is right, but it can make training many times slower. The hints "
-                "show a way with no loop."
+        if loops_over_entries(name, source):
+            remark += (
+                "\nIt seems to loop over tokens or numbers in Python. That is right, but it can "
+                "make later lessons many times slower. The hints show a way with no loop."
             )
         card(f"{name}: passed", verdict.message + remark, "good", f"Saved as `parts/{name}.py`.")
 
@@ -59,8 +58,11 @@ def _unloaded(name: str, verdict: Verdict) -> str:
     missing = re.search(r"name '((?:my_)?(\w+))' is not defined", verdict.message)
     if not missing or missing[2] not in earlier_than(name):
         return ""
-    line = f'{missing[1]} = load("{missing[2]}")'
-    return f"\nTo use your `{missing[2]}` under that name here, first run `{line}`."
+    part = missing[2]
+    if missing[1] != part:
+        return f"\nInside an exercise, write `{part}`, without `my_`."
+    advice = f'If you mean your own `{part}`, first run `{part} = load("{part}")`.'
+    return f"\nDid you mean `torch.{part}`? {advice}" if part == "stack" else f"\n{advice}"
 
 
 def _judge_fairly(name: str, function: Callable[..., Any]) -> tuple[Verdict, str]:
@@ -106,33 +108,7 @@ def load(name: str, /, *more: str, **swaps: Callable[..., Any]) -> Any:
     The course's version stands in for any that you have not finished, and a label says so.
     A keyword swaps a part everywhere inside: load("transformer", rope=do_nothing).
     """
-    names = tuple(require_exercise(getattr(n, "__name__", n)) for n in (name, *more))
-    for swapped, replacement in swaps.items():
-        if not callable(replacement):
-            raise CourseError(f"The swap for {require_exercise(swapped)} must be a function.")
-        require_exercise(swapped)
-    functions, authors = link(names, lambda part: read_part(Path.cwd(), part), swaps)
-    _label(authors)
-    return tuple(functions[n] for n in names) if more else functions[names[0]]
-
-
-def _label(authors: dict[str, str]) -> None:
-    by = {who: [name for name in authors if authors[name] == who] for who in authors.values()}
-    stand_ins = by.get("missing", []) + by.get("bypassed", [])
-    if stand_ins and os.environ.get("COURSE_NO_FALLBACK") == "1":
-        raise CourseError(f"COURSE_NO_FALLBACK forbids a stand-in for: {', '.join(stand_ins)}.")
-    wording = {
-        "yours": "Your own code",
-        "swapped": "Swapped for this experiment",
-        "missing": "The course's reference version stands in, until yours passes, for",
-        "bypassed": "Yours does not call the swapped part, so the course's stands in for",
-    }
-    lines = []
-    for who, words in wording.items():
-        if who in by:
-            listed = (
-                f"`{name}` (lesson {LESSON_OF[name].number})" if who == "missing" else f"`{name}`"
-                for name in by[who]
-            )
-            lines.append(f"{words}: {', '.join(listed)}")
-    card("", "\n".join(lines), "warning" if stand_ins else "quiet")
+    loader = Loader()
+    loaded = loader(name, *more, **swaps)
+    loader.label()
+    return loaded

@@ -1,6 +1,7 @@
-"""Noticing a right answer whose Python loops would make training crawl."""
+"""Noticing a right answer whose Python loops would make a lesson crawl."""
 
 import contextlib
+import functools
 import io
 import warnings
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from course_lib.checking import Draw
 from course_lib.exercises import EXERCISES
+from course_lib.learner.linker import build_alone
 
 # These run once or twice in a lesson, or are not made of tensor operations.
 LOOPS_ARE_FINE = {"count_table", "halves_to_pairs", "head_score", "count_parameters"}
@@ -23,8 +25,9 @@ class _Counter(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def loops_over_entries(name: str, function: Callable[..., Any]) -> bool:
-    """Say whether a passing answer takes ever more tensor operations as its input grows.
+@functools.cache
+def loops_over_entries(name: str, source: str) -> bool:
+    """Say whether a passing part, by itself, takes ever more tensor operations as its input grows.
 
     Operations are counted, not timed, so the result is the same on every machine.
     """
@@ -41,6 +44,6 @@ def loops_over_entries(name: str, function: Callable[..., Any]) -> bool:
         return counts
 
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-        pairs = zip(operations(function), operations(exercise.oracle), strict=True)
+        pairs = zip(operations(build_alone(name, source)), operations(exercise.oracle), strict=True)
         extra = [theirs - needed for theirs, needed in pairs]
     return max(extra) - min(extra) > 20

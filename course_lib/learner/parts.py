@@ -22,8 +22,8 @@ def part_path(folder: Path, name: str) -> Path:
     return folder / "parts" / f"{name}.py"
 
 
-def save_part(folder: Path, name: str, function: Callable[..., Any]) -> None:
-    """Save a function that has passed, provided that its source passes again on its own."""
+def save_part(folder: Path, name: str, function: Callable[..., Any]) -> str:
+    """Save a function's source, and return it, provided that it passes again on its own."""
     source = HEADER + capture(name, function)
     if fault := _fault(name, source):
         raise CourseError(
@@ -31,6 +31,7 @@ def save_part(folder: Path, name: str, function: Callable[..., Any]) -> None:
             f"Move what it needs inside the function. On its own:\n{fault}"
         )
     write_atomically(part_path(folder, name), source)
+    return source
 
 
 def read_part(folder: Path, name: str) -> str | None:

@@ -37,6 +37,7 @@ softmax, cross_entropy, causal_mask, attention, split_heads, merge_heads, rope =
 # What they publish is a **checkpoint**: a file of weights, a file of sizes, and a **tokenizer**, which holds BPE merges like yours from lesson 01.
 #
 # `read_pretrained` fetches these, and files each tensor under the name that you know it by. It also transposes the matrices, which the checkpoint stores as `(out, in)`. It contains no model code.
+# What it returns can also `encode` a text as ids of shape `(1, T)`, `decode` them, and spell out their `pieces`.
 #
 # If you have no network, copy the model's `config.json`, `tokenizer.json` and `model.safetensors` into a folder, and put that folder's path in place of the name.
 
@@ -79,7 +80,7 @@ print("repeat:           ", heads.repeat(3))
 print("repeat_interleave:", heads.repeat_interleave(3, dim=0))
 
 # %% [markdown]
-# If you were training from scratch, either would do. But these weights have been trained already, and query head 1 has learned to match the keys of KV head 0. From here on, conventions are not up to us.
+# (On a tensor with more axes, `repeat` takes one count for each axis.) If you were training from scratch, either would do. But these weights have been trained already, and query head 1 has learned to match the keys of KV head 0. From here on, conventions are not up to us.
 #
 # ### Exercise: `repeat_kv`
 #
@@ -162,7 +163,7 @@ print(q @ k, q[order] @ k[order])
 #
 # ### Exercise: `halves_to_pairs`
 #
-# Each head is reordered within its own columns. With two heads of width 4, the columns `0 1 2 3 4 5 6 7` should come out as `0 2 1 3 4 6 5 7`.
+# Each head is reordered within its own columns. With two heads of width 6, the columns 0 to 11 should come out as `0 3 1 4 2 5` and then `6 9 7 10 8 11`.
 #
 # You can build a list of column numbers with loops, and index with it: `w[:, order]`. Or you can cut the last axis into (head, half, place), move an axis, and join them up again, as in lesson 04.
 
@@ -239,7 +240,7 @@ plot.bars(
 )
 
 # %% [markdown]
-# None raised an error, and one even writes passable English: a short sample can hide damage that the loss shows plainly.
+# None raised an error. The wrong order of KV heads is worse than knowing nothing, because the model is now *confidently* wrong. And one slip still writes passable English: a short sample can hide damage that the loss shows plainly.
 #
 # Now choose a mistake of your own, perhaps one that you really made. The function below is a correct `rms_norm`. Spoil it: leave out the gain, or centre `x` first, or make `eps` large.
 # Is there a slip that the model hardly notices?

@@ -48,7 +48,7 @@ settings = (config.n_heads, config.base, config.eps)
 # |:--|:--|:--|:--|:--|:--|
 # | is the stream | at the embedding | after the first block | after the second | | after the last, before the final norm |
 #
-# We will call state $n$ "layer $n$".
+# As is usual in this field, we will call state $n$ "layer $n$". Blocks are counted from 0, as in the list, so block $n$ reads layer $n$ and writes layer $n + 1$.
 #
 # ### Exercise: `record_stream`
 #
@@ -119,6 +119,7 @@ directions = banks / banks.norm(dim=-1, keepdim=True)
 similarity = directions @ directions.transpose(-2, -1)  # (L + 1, 24, 24)
 same_sense = is_river.unsqueeze(-1) == is_river
 itself = torch.eye(len(texts), dtype=torch.bool)
+# Indexing with a table of booleans picks out the entries where it is True.
 within = similarity[:, same_sense & ~itself].mean(dim=-1)
 across = similarity[:, ~same_sense].mean(dim=-1)
 
@@ -137,7 +138,7 @@ plot.lines(
 # %% [markdown]
 # **There is the answer to the question of lesson 01.** The first few blocks hardly separate the senses. Over the next five or so, attention brings in the context, and the two meanings part.
 #
-# An average can hide exceptions, so here is every pair of sentences. In each square, the first twelve rows and columns are the rivers.
+# An average can hide exceptions, so here is every pair of sentences. In each square, the first twelve rows and columns are the rivers. We draw 1 minus the similarity, so darker means more different.
 
 # %%
 plot.heatmap(
@@ -204,7 +205,7 @@ plot.lines(
 )
 
 # %% [markdown]
-# Layer 0 just names the token that went in. Through the middle, the lens shows spaces and commas, and the answer arrives late.
+# Layer 0 just names the token that went in. Through the middle, the lens shows punctuation and spaces (`\xa0` is a kind of space), and the answer arrives late.
 #
 # Be careful what you conclude. The middle layers are not idle: you have just watched them sort out "bank". The head was only ever trained to read the last state, and the lens misses whatever is written in a form that it cannot read.
 #
@@ -265,7 +266,7 @@ def patterns_of(ids):
 
 
 def twice(length, n_texts=4):
-    return torch.randint(1000, 10_000, (n_texts, length)).repeat(1, 2)
+    return torch.randint(1000, 10_000, (n_texts, length)).repeat(1, 2)  # each row, twice over
 
 
 patterns = patterns_of(twice(20))
@@ -307,7 +308,7 @@ plot.heatmap(
 )
 
 # %% [markdown]
-# Until the text repeats, the induction head has nothing to find. Its weights must still add up to 1, so it parks them on the first token. Many heads do that when they are idle.
+# Until the text repeats, the induction head has nothing to find. Its weights must still add up to 1, so it parks them on the first token. Many heads do that when they are idle. Here it even stays parked at the second "lamp", and locks on one token later.
 #
 # How can it find "the token after the earlier *tiger*"? The usual account takes two heads. A previous-token head in an earlier block writes "I follow *tiger*" into the stream at "soup". The induction head's query then looks for that note.
 #
@@ -335,29 +336,35 @@ fresh = twice(20)
 
 def copying_loss(heads):
     logits = my_transformer(fresh, without(heads), *settings)
+    # Position 20 starts the repeat, so the tokens from 21 on can be copied.
     return cross_entropy(logits[:, 20:-1].clone(), fresh[:, 21:].clone()).item()
 
 
 special = {f"top 4 {name} heads": copying_loss(best(score, 4)) for name, score in scores.items()}
+# The best four by a random score are four random heads.
 controls = {f"4 random heads, try {i}": copying_loss(best(torch.rand(30, 9), 4)) for i in (1, 2, 3)}
 whole = copying_loss([])
 
-claim(min(special.values()) > whole + 3, "Without either kind of head, copying largely fails.")
+claim(min(special.values()) > whole + 3, "Take away either kind, and copying largely fails.")
 claim(sorted(controls.values())[1] < whole + 1, "Four random heads usually matter far less.")
 plot.bars(
-    {"nothing": whole} | controls | special,
+    {"none": whole} | controls | special,
     "Switch off four particular heads, and the model can hardly copy",
-    x="loss on the repeated half, with these switched off (nats)",
-    highlight="nothing",
+    x="loss on the repeated half, with these heads switched off (nats)",
+    highlight="none",
 )
 
 # %% [markdown]
+# With all its heads the model copies well. A model that could not copy at all would score about 9, for a blind guess among the 9,000 tokens that we draw from.
+# Losing four heads of either kind takes it most of the way there, while losing four at random does little. That is just what the two-head account predicts.
+#
 # ## Is there a pronoun head?
 #
 # It is often said that some head links each pronoun to its noun. Let us look. In the sentences below, "Her" should point to one name and "His" to the other.
 # We use both pronouns and both orders, so that a head cannot score by liking the nearer name, or one name in particular.
 #
 # A head's score is the weight that the pronoun gives to the name that fits, minus the weight that it gives to the other one.
+# If "Her" gives 0.4 to "Anna" and 0.1 to "Tom", the head scores 0.3 on that sentence. We average over 16 sentences.
 
 # %%
 puzzles = [
@@ -404,7 +411,7 @@ claim(leads["without the three"] > 0.7 * leads["all heads"], "The model manages 
 # %% [markdown]
 # Almost nothing happens. The heads really do look at the right name, and the model does not need them for this task. Perhaps other heads cover for them. Perhaps the work is done later, at "is", or these heads serve some purpose that we did not test.
 #
-# So we have two pictures that looked equally meaningful. One passed the test of switching off, and one did not. **Where a head looks is a clue. Only an intervention is evidence of what it does.**
+# So we have two pictures that looked equally meaningful. One passed the test of switching off, and one did not. **Where a head looks is a clue. To learn what it does, change it and measure.**
 #
 # ## The shape trace
 

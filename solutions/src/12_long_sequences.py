@@ -43,16 +43,16 @@ settings = (config.n_heads, config.base, config.eps)
 #
 # A block does two kinds of work.
 #
-# - The projections and SwiGLU handle each token on its own. That is one multiplication for each weight, about 3.5 million in SmolLM2, for each of the $T$ tokens. It is **linear** in $T$.
-# - Attention compares every token with every token. Each pair costs $D$ multiplications for its scores and $D$ for the mix, so $2 D T^2$ in all. It is **quadratic** in $T$.
+# - The projections and SwiGLU handle each token on its own. That is one multiplication for each weight, about 3.5 million in each of SmolLM2's blocks, for each of the $T$ tokens. It is **linear** in $T$.
+# - Attention compares every token with every token. Each pair costs $D = 576$ multiplications for its scores and $D$ for the mix, so $2 D T^2$ in all. It is **quadratic** in $T$.
 #
-# | tokens | linear part | quadratic part |
+# | tokens | multiplications in the linear part | in the quadratic part |
 # |--:|--:|--:|
 # | 100 | 350 million | 12 million |
 # | 1,000 | 3,500 million | 1,200 million |
 # | 10,000 | 35,000 million | 115,000 million |
 #
-# **Predict.** By this count, at what length are the two equal? Then we time your code on one real block.
+# **Predict.** By this count, at what length are the two equal? Then we time your code on one real block. (If a label above says that one of your functions loops, rewrite it first: today's timings would measure little else.)
 
 # %%
 b = weights["blocks"][0]
@@ -89,7 +89,7 @@ plot.lines(
 
 # %% [markdown]
 # On most computers attention takes over well before the count says. We counted only multiplications, and your attention also makes several passes over an `(H, T, T)` table, to scale it, mask it and take the softmax.
-# At 2,048 tokens that table is 150 MB. Production code gets the same answer in small tiles, without ever storing it whole.
+# At 2,048 tokens, and 4 bytes for each number, that table is 150 MB. Production code gets the same answer in small tiles, without ever storing it whole.
 #
 # ## Writing repeats itself
 #
@@ -127,7 +127,7 @@ assert change < 1e-4
 #
 # ### Exercise: `cache_mask`
 #
-# Compare the table with `causal_mask(5)`. With no past, yours should be the ordinary causal mask.
+# Compare the table with `causal_mask(5)`. The mask is made again in every block for every token, so avoid Python loops. With no past, yours should be the ordinary causal mask.
 
 # %%
 from course_lib.reference import cache_mask
@@ -258,11 +258,12 @@ starts = range(0, 256, 32)
 
 
 def loss_along(model, w):
-    """Return the loss in each stretch of 32 positions."""
+    """Return the loss in each run of 32 positions."""
     with torch.no_grad():
         logits = torch.cat([model(batch[:, :-1], w) for batch in windows.split(8)])
-    stretches = zip(logits.split(32, dim=1), windows[:, 1:].split(32, dim=1), strict=True)
-    return torch.stack([cross_entropy(a.contiguous(), b.contiguous()) for a, b in stretches])
+    # split(n) cuts an axis into pieces of length n.
+    pieces = zip(logits.split(32, dim=1), windows[:, 1:].split(32, dim=1), strict=True)
+    return torch.stack([cross_entropy(a.clone(), b.clone()) for a, b in pieces])
 
 
 def draw_curves(title):
@@ -281,7 +282,7 @@ draw_curves("Past its training length, the model falls apart")
 #
 # ## Stretch the ruler
 #
-# One cure is to keep every angle in the familiar range, by **squeezing the positions**. To fit 256 tokens into the room of 64, count in quarters. This is why your `rope` had to accept positions that are not whole.
+# One cure is to keep every angle in the familiar range, by **squeezing the positions**. To fit 256 tokens into the room of 64, count in quarters. Squeezing the positions **stretches** the model's reach, so we call the result a stretched model. This is why your `rope` had to accept positions that are not whole.
 #
 # | token | 0 | 1 | 2 | 3 | 4 | ... | 255 |
 # |:--|--:|--:|--:|--:|--:|--|--:|
@@ -326,7 +327,9 @@ claim(curves["stretched"].min() > at_home + 0.5, "Stretching alone makes it bad 
 # %%
 long_lab = Lab(load, context=256, batch_size=4)
 for name, model in {"stretched": stretched, "as it is": as_it_is}.items():
-    run = long_lab.train(f"{name}, fine-tuned", model, copy_weights(small.weights), 150, 3e-3)
+    run = long_lab.train(
+        f"{name}, fine-tuned", model, copy_weights(small.weights), steps=150, learning_rate=0.003
+    )
     curves[run.name] = loss_along(model, run.weights)
 
 for name in ("stretched, fine-tuned", "as it is, fine-tuned"):

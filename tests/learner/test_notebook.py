@@ -178,6 +178,8 @@ def test_an_answer_that_loops_passes_with_a_warning_about_speed(cell, capsys, bo
     check(cell(f"def causal_mask(n):\n  {body}")["causal_mask"])
     out = capsys.readouterr().out
     assert "causal_mask: passed" in out and ("slow" in out) == slow
+    load("transformer")
+    assert ("faster way): `causal_mask` (lesson 03)\n" in capsys.readouterr().out) == slow
 
 
 def test_an_import_is_saved_as_it_was_written(cell, folder):
@@ -187,7 +189,7 @@ def test_an_import_is_saved_as_it_was_written(cell, folder):
 
 
 def test_a_part_that_is_not_loaded_gets_the_line_that_loads_it(cell, capsys):
-    for called in ("silu", "my_silu"):
+    for called, advice in [("silu", '`silu = load("silu")`'), ("my_silu", "without `my_`")]:
         with pytest.raises(CheckFailed):
             check(cell(SWIGLU.replace("silu(", f"{called}("))["swiglu"])
-        assert f'`{called} = load("silu")`' in capsys.readouterr().out
+        assert advice in capsys.readouterr().out

@@ -1,0 +1,63 @@
+"""Loading parts from the current folder, and saying whose code was loaded."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from course_lib.display.cards import card
+from course_lib.errors import CourseError
+from course_lib.learner.linker import Function, link
+from course_lib.learner.pace import loops_over_entries
+from course_lib.learner.parts import read_part
+from course_lib.syllabus import LESSON_OF, require_exercise
+
+WORDING = {
+    "yours": "Your own code",
+    "swapped": "Swapped for this experiment",
+    "missing": "The course's reference version stands in, until yours passes, for",
+    "bypassed": "Yours does not call the swapped part, so the course's stands in for",
+    "slow": "Right, but a Python loop will make this run slowly (the hints show a faster way)",
+}
+
+
+class Loader:
+    """Call it as `load`, as often as needed. Then `label` says who wrote all that was loaded."""
+
+    def __init__(self) -> None:
+        self.folder = Path.cwd()
+        self.by: dict[str, set[str]] = {who: set() for who in WORDING}
+
+    def __call__(self, name: str, /, *more: str, **swaps: Function) -> Any:
+        names = tuple(require_exercise(getattr(n, "__name__", n)) for n in (name, *more))
+        for swapped, replacement in swaps.items():
+            require_exercise(swapped)
+            if not callable(replacement):
+                raise CourseError(f"The swap for {swapped} must be a function.")
+        functions, authors = link(names, self._source, swaps)
+        for part, who in authors.items():
+            self.by[who].add(part)
+        if self._stand_ins() and os.environ.get("COURSE_NO_FALLBACK") == "1":
+            listed = ", ".join(sorted(self._stand_ins()))
+            raise CourseError(f"COURSE_NO_FALLBACK forbids a stand-in for: {listed}.")
+        return tuple(functions[n] for n in names) if more else functions[names[0]]
+
+    def _source(self, name: str) -> str | None:
+        source = read_part(self.folder, name)
+        if source and loops_over_entries(name, source):
+            self.by["slow"].add(name)
+        return source
+
+    def _stand_ins(self) -> set[str]:
+        return self.by["missing"] | self.by["bypassed"]
+
+    def label(self, with_swaps: bool = True) -> None:
+        lines = []
+        for who, words in WORDING.items():
+            listed = [
+                f"`{name}` (lesson {lesson.number})" if who in ("missing", "slow") else f"`{name}`"
+                for name, lesson in LESSON_OF.items()
+                if name in self.by[who]
+            ]
+            if listed and (with_swaps or who != "swapped"):
+                lines.append(f"{words}: {', '.join(listed)}")
+        card("", "\n".join(lines), "warning" if self._stand_ins() or self.by["slow"] else "quiet")
