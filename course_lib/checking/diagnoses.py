@@ -59,6 +59,23 @@ def returns_input(answer: Answer, trials: list[Trial]) -> Verdict | None:
     return None
 
 
+def one_result_wrong(trials: list[Trial]) -> Verdict | None:
+    """Of three or more results, find the only one that is ever wrong."""
+    count = len(trials[0].want) if isinstance(trials[0].want, tuple) else 0
+    if count < 3 or not all(isinstance(t.got, tuple) and len(t.got) == count for t in trials):
+        return None
+    wrong = [i for i in range(count) if not all(same(t.got[i], t.want[i]) for t in trials)]
+    if len(wrong) != 1 or wrong == [0]:  # the first is the real work, and has better diagnoses
+        return None
+    return refuse(
+        "returns-wrong-variable",
+        f"Of your {count} results, only number {wrong[0] + 1} is wrong. Look at what stands in "
+        "that place after `return`: is it the name that you meant, and does it still hold what "
+        "the docstring asks for?",
+        first_failure(trials).example(),
+    )
+
+
 def transposed_result(answer: Answer, trials: list[Trial]) -> Verdict | None:
     failed = [trial for trial in trials if not trial.right]
     if not all(is_plain_tensor(t.got) and swapped_axes(t.got, t.want) for t in failed):

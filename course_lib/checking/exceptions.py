@@ -154,6 +154,12 @@ MEANINGS = (
         "`torch.no_grad()` all cut the path from the result back to the weights.",
     ),
     (
+        "wrong-argument-count",
+        r"(\w+)\(\) (?:missing \d+ required positional|takes \d+ positional arguments? but)",
+        "`{0}` is called with too few arguments, or too many. Compare the call with its `def` "
+        "line, one argument at a time.",
+    ),
+    (
         "undefined-name",
         r"name '(\w+)' is not defined|local variable '(\w+)'",
         "Python knows nothing called `{0}` at that point. Check the spelling, and that the line "

@@ -8,6 +8,7 @@ from course_lib.checking.arguments import argument_mistakes, ignored_argument
 from course_lib.checking.catalogue import recognise, shows_wrong_value
 from course_lib.checking.exceptions import explain_exception, report
 from course_lib.checking.forms import wrong_form
+from course_lib.checking.repairs import one_repair
 from course_lib.checking.running import Answer
 from course_lib.checking.trials import Trial, first_failure
 from course_lib.checking.values import same
@@ -15,20 +16,35 @@ from course_lib.checking.verdict import Verdict, refuse
 
 # These errors name their own cause, even if some shape of input happens to escape them.
 WHATEVER_THE_SHAPE = ("gather-index-axes", "loop-over-one-number")
+# These say little about the cause, so a search for the faulty operation is worth its time.
+VAGUE = {None, "nan", "infinite", "wrong-shape", "wrong-scale", "one-shape-only"}
+VAGUE |= {"broadcast-shapes", "matmul-shapes", "part-left-at-zero", "leak-across-batch"}
 
 
 def explain_failure(answer: Answer, trials: list[Trial]) -> Verdict:
-    trial = first_failure(trials)
-    error = trial.outcome.error
     if verdict := _known_mistake(answer, trials):
         return verdict
+    symptom, trial = _symptom(answer, trials), first_failure(trials)
+    if symptom.mistake not in VAGUE or not (cause := one_repair(answer, trials)):
+        return symptom
+    if symptom.mistake is None and not trial.raised:
+        return refuse(cause.mistake, cause.message, trial.example())
+    # That an operation can be left out says less than what that operation did.
+    mistake = symptom.mistake if cause.mistake == "step-too-many" else None
+    return refuse(mistake or cause.mistake, symptom.message, cause.message)
+
+
+def _symptom(answer: Answer, trials: list[Trial]) -> Verdict:
+    trial = first_failure(trials)
+    error = trial.outcome.error
     if error is not None:
-        verdict = explain_exception(answer, trial.case, error)
-        if verdict.mistake not in WHATEVER_THE_SHAPE and (
-            observed := diagnoses.works_only_for(trials)
-        ):
-            verdict = explain_exception(answer, trial.case, error, f"{observed} It stopped here:")
-            return refuse("one-shape-only", verdict.message)
+        crash = explain_exception(answer, trial.case, error)
+        observed = diagnoses.works_only_for(trials)
+        if observed and crash.mistake not in WHATEVER_THE_SHAPE:
+            crash = explain_exception(answer, trial.case, error, f"{observed} It stopped here:")
+            return refuse("one-shape-only", crash.message)
+        return crash
+    if verdict := diagnoses.one_result_wrong(trials):
         return verdict
     if wrong_form(trial):
         return _explain_form(answer, trials)

@@ -48,4 +48,5 @@ class Sightings:
 
 
 def _flat(value: Tensor) -> Tensor:
-    return value.detach().flatten().float().nan_to_num(0.0, 0.0, 0.0)
+    flat = value.detach().flatten().float()
+    return flat.where(flat.abs() < 1e8, 0.0)  # so that every way to block a score looks the same

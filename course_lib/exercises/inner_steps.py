@@ -80,22 +80,36 @@ def inner_mistakes(
         return
     with torch.inference_mode(False):
         seen = Sightings(answer, case.args)
-    for place, call in enumerate(calls):
-        # Masks and positions are left out: an answer may well hold them in another form.
-        inputs = [arg for arg in call.args if isinstance(arg, Tensor) and arg.is_floating_point()]
-        if call.result in seen or not all(arg in seen for arg in inputs):
-            continue
+    for place, call in _suspect_calls(calls, seen):
         earlier = {
             (done.site, i): value
             for done in calls[:place]
             for i, value in (*enumerate(done.args), (RESULT, done.result))
         }
         known = (inherited(own, call.step) for own in call.step.mistakes if own.origin is None)
-        for mistake in (*known, *_misuses(call), *_wrong_variables(call, earlier, run)):
+        for mistake in (*_misuses(call), *known, *_wrong_variables(call, earlier, run)):
             for wrong in mistake.answers:
                 run.held = dict(earlier)
                 if _attempt(wrong, call.args) in seen:
                     yield replace(mistake, answers=_here_or_everywhere(run, call, wrong))
+
+
+def _suspect_calls(calls: list[Call], seen: Sightings) -> list[tuple[int, Call]]:
+    """Return them with their places, outermost first: an outer step's wording is more exact."""
+    reached = [call.result for call in calls if _is_float(call.result) and call.result in seen]
+    suspects = [
+        (place, call)
+        for place, call in enumerate(calls)
+        # The last result that was right may have gone through a step too many.
+        if call.result not in seen or (reached and call.result is reached[-1])
+        # Masks and positions are left out: an answer may well hold them in another form.
+        if all(arg in seen for arg in call.args if _is_float(arg) and arg.numel() > 1)
+    ]
+    return sorted(suspects, key=lambda suspect: len(suspect[1].site))
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point()
 
 
 def _attempt(wrong: Function, args: tuple[Any, ...]) -> Any:

@@ -202,7 +202,8 @@ SOFTMAX.mistake(
     "softmax-overflows",
     "Your softmax is right for ordinary scores and breaks on extreme ones: `exp` of a large score "
     "is inf, `exp` of a very negative one is 0, and inf / inf and 0 / 0 are both NaN. What could "
-    "you do to a whole row that leaves its shares as they are?",
+    "you do to a whole row that leaves its shares as they are? If you shift the row already, does "
+    "its largest score end up at exactly 0?",
     lambda s: _shares(s.exp()),
 )
 SOFTMAX.mistake(

@@ -222,7 +222,8 @@ ATTENTION_WEIGHTS.mistake(
 ATTENTION_WEIGHTS.mistake(
     "scale-without-root",
     "You divide the scores by Dk, which flattens the weights too much. A sum of Dk random terms "
-    "grows only like the square root of Dk. If you wrote a power, check its brackets.",
+    "grows only like the square root of Dk. If you wrote a power, check its brackets, and that "
+    "you scale only once.",
     _divided(lambda q, k: q.shape[-1]),
     _divided(lambda q, k: q.shape[-1] / 2),
     _divided(lambda q, k: q.shape[-1] * 2),

@@ -287,7 +287,7 @@ def _finite_fill(q: Tensor, k: Tensor, mask: Tensor) -> Tensor:
     return (q @ k.mT / math.sqrt(q.shape[-1])).masked_fill(~mask, -1e9).softmax(-1)
 
 
-def add_head_mistakes(exercise: Exercise) -> None:
+def add_head_mistakes(exercise: Exercise, answers: int | None = None) -> None:
     """Catalogue the slips of any exercise that begins (x, w_q, w_k, w_v, w_o, n_heads)."""
     attend = exercise.oracle
     exercise.mistake(
@@ -471,17 +471,25 @@ def add_head_mistakes(exercise: Exercise) -> None:
             for f in (torch.relu, ref.softmax)
         ),
     )
+    exercise.mistake(
+        "values-pass-unmixed",
+        "Each token gets its own value back, with nothing from the tokens before it. Is it "
+        "attention's result that you merge, and does your mask leave the past open?",
+        using(attend, attention=lambda q, k, v, mask: v),
+    )
     inherit(exercise, SPLIT_HEADS, only="split-by-one-reshape head-count-and-width-swapped")
     inherit(
         exercise,
         MERGE_HEADS,
         only="merge-by-one-reshape merge-interleaved merge-swaps-wrong-axes heads-reversed",
     )
-    inherit(exercise, CAUSAL_MASK, only="mask-looks-forward mask-one-ahead mask-only-self")
+    inherit(exercise, CAUSAL_MASK, only="mask-looks-forward mask-one-ahead")
     inherit(
         exercise,
         ATTENTION,
-        skip="own-causal-mask mask-transposed mask-one-row-for-all scale-from-values",
+        skip="own-causal-mask mask-transposed mask-one-row-for-all scale-from-values "
+        "softmax-overflows",
+        answers=answers,
     )
 
 

@@ -782,7 +782,7 @@ ROPE_ATTENTION.mistake(
     ),
 )
 
-add_head_mistakes(ROPE_ATTENTION)
+add_head_mistakes(ROPE_ATTENTION, answers=1)
 ROPE_ATTENTION.mistake(
     "rope-clockwise",
     "Your scores are those of pairs that turn clockwise, and here they turn anticlockwise. "
@@ -799,4 +799,5 @@ inherit(
     "positions-ignored positions-shifted positions-rounded angle-ignores-position "
     "angle-follows-head angle-is-a-sum angles-not-a-table rope-does-nothing "
     "positions-reversed log-of-base-missing",
+    answers=1,
 )

@@ -203,13 +203,12 @@ BLOCK.mistake(
     lambda x, weights, n_heads, base, eps: ref.block(x, weights, n_heads, eps, base),
 )
 inherit(BLOCK, PRE_NORM_STEP, skip="norm-no-keepdim", answers=1)
+# A block is slow to run, so slips deeper inside attention are left to inner_steps.py.
 inherit(
     BLOCK,
     ROPE_ATTENTION,
-    skip="values-not-mixed mix-elementwise mix-wrong-way-round keys-not-transposed "
-    "queries-transposed scores-elementwise transposes-wrong-axes softmax-no-keepdim "
-    "mask-wrong-size positions-from-wrong-axis mask-times-infinity root-of-scores "
-    "projects-split-heads",
+    only=" ".join(own.id for own in ROPE_ATTENTION.mistakes if own.origin is None),
+    skip="mask-wrong-size positions-from-wrong-axis projects-split-heads",
     answers=1,
 )
 inherit(

@@ -89,6 +89,24 @@ RECORD_STREAM.mistake(
     _afterwards(lambda states, w, eps: states[-1:]),
 )
 RECORD_STREAM.mistake(
+    "one-block-recorded",
+    "Your record holds the embedding and just one more state. Check your indentation: each state "
+    "is added inside the loop, and `return` comes after it.",
+    _afterwards(lambda states, w, eps: states[:2]),
+    _afterwards(lambda states, w, eps: states[[0, -1]]),
+)
+RECORD_STREAM.mistake(
+    "blocks-out-of-order",
+    "You run the blocks backwards, or the same one every time. Each takes one turn, in the order "
+    "of the list.",
+    *(
+        lambda ids, w, *rest, pick=pick: ref.record_stream(
+            ids, w | {"blocks": pick(w["blocks"])}, *rest
+        )
+        for pick in (lambda b: b[::-1], lambda b: b[:1] * len(b), lambda b: b[-1:] * len(b))
+    ),
+)
+RECORD_STREAM.mistake(
     "blocks-not-chained",
     "Every block reads the embedding. Each should read what the one before it gave.",
     _stepping(lambda states, block: block(states[0])),
@@ -183,6 +201,7 @@ def _score_cases(draw: Draw) -> list[Case]:
         case(patterns(3, 2, 7), 3),
         case(patterns(2, 4, 3), 0, about="a distance of 0"),
         case(patterns(3, 2, 4), 3, about="only one query that can look so far back"),
+        case(draw.normal(2, 3, 4, 4).softmax(-1), 1, about="weights made with no mask"),
     ]
 
 
@@ -218,6 +237,23 @@ HEAD_SCORE.mistake(
     "You average over all T queries. The first `distance` of them have no key so far back, and "
     "should not be counted.",
     _summing_up(lambda weights, tokens: weights.sum(-1).mean(0) / tokens),
+)
+HEAD_SCORE.mistake(
+    "index-wraps-round",
+    "You read a key for every query, but the first `distance` of them have none so far back. A "
+    "negative index counts from the end of the row. Where should your queries start?",
+    lambda p, d: p.roll(d, -1).diagonal(0, -2, -1).mean((0, 2)),
+    lambda p, d: p.roll(d, -1).diagonal(0, -2, -1).sum(2).mean(0) / (p.shape[-1] - d),
+)
+HEAD_SCORE.mistake(
+    "queries-left-out",
+    "Some queries that do have such a key are left out. Check where your loop starts and ends, "
+    "and that each turn adds to what the earlier ones found.",
+    *(
+        _summing_up(lambda w, tokens, kept=kept, share=share: share(w[..., kept], w).mean(0))
+        for kept in (slice(1, None), slice(-1), slice(1), slice(-1, None))
+        for share in (lambda some, w: some.mean(2), lambda some, w: some.sum(2) / w.shape[2])
+    ),
 )
 HEAD_SCORE.mistake(
     "sum-not-mean",

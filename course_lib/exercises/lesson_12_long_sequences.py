@@ -129,6 +129,7 @@ def _cached(
     start: Function = lambda name, past_k: past_k.shape[2],
     join: Function = lambda past, new: torch.cat([past, new], 2),
     keep: Function = lambda joined, new, group: joined,
+    backwards: str = "",
 ) -> Function:
     """Make an answer from what it turns, from where, and how it joins and returns the cache."""
 
@@ -140,7 +141,10 @@ def _cached(
             h = ref.split_heads(x @ w, n_heads if name == "q" else kv_heads)
             at = start(name, past_k) + arange(n_new)
             new[name] = ref.rope(h, at, base) if name in turned else h
-        k, v = join(past_k, new["k"]), join(past_v, new["v"])
+        k, v = (
+            join(new[name], past) if name in backwards else join(past, new[name])
+            for name, past in (("k", past_k), ("v", past_v))
+        )
         mask = ref.cache_mask(k.shape[2] - n_new, n_new)
         mixed = ref.attention(new["q"], ref.repeat_kv(k, group), ref.repeat_kv(v, group), mask)
         return ref.merge_heads(mixed) @ w_o, keep(k, new["k"], group), keep(v, new["v"], group)
@@ -180,8 +184,14 @@ CACHED_ATTENTION.mistake(
 )
 CACHED_ATTENTION.mistake(
     "new-before-past",
-    "You put the new keys and values before the past ones. The mask expects the order of the text.",
-    _cached(join=lambda past, new: torch.cat([new, past], 2)),
+    "You put the new keys or values before the past ones. Both should be in the order of the text.",
+    *(_cached(backwards=which) for which in ("kv", "k", "v")),
+)
+CACHED_ATTENTION.mistake(
+    "kv-not-repeated",
+    "The keys and the values reach `attention` with fewer heads than the queries have. Both need "
+    "to be repeated for that call.",
+    using(ref.cached_attention, repeat_kv=lambda x, n: x),
 )
 CACHED_ATTENTION.mistake(
     "joined-on-wrong-axis",
@@ -256,6 +266,12 @@ RESCALE_POSITIONS.mistake(
     "You also rescale a text that is shorter than the trained length. The model knows those "
     "positions already, so leave them.",
     lambda at, trained, new: at * (trained / new),
+)
+RESCALE_POSITIONS.mistake(
+    "comparison-reversed",
+    "You leave a long text as it is, and rescale a short one. It should be the other way round: "
+    "check your comparison, or your choice of `min` or `max`.",
+    lambda at, trained, new: at * max(1.0, trained / new),
 )
 RESCALE_POSITIONS.mistake(
     "positions-rounded",

@@ -74,7 +74,7 @@ WRONG = {
     "applied-twice": lambda x, *rest: right(right(x, *rest), *rest),
     "input-added": lambda x, *rest: x + right(x, *rest),
     "nan": lambda *args: right(*args) * math.nan,
-    "infinite": lambda *args: right(*args) / 0,
+    "infinite": lambda *args: right(*args) + math.inf,
     "not-repeatable": lambda x, *rest: right(x + torch.rand(1), *rest),
     "w_in-and-w_out-swapped": lambda x, a, b, scale: right(x, b, a, scale),
     "w_in-in-place-of-w_out": lambda x, a, b, scale: right(x, a, a, scale),
@@ -154,10 +154,27 @@ def test_a_mistake_is_named_only_if_it_matches_on_every_input():
     exercise.mistake("cubed", "You cube it.", lambda *args: right(*args) ** 3)
 
     def sometimes(x, *rest):
-        return right(x, *rest) ** (5 if x.shape[-1] == 6 else 3)
+        return right(x, *rest) ** 5 if x.shape[-1] == 6 else right(x, *rest) ** 3
 
     assert judge_answer(exercise, lambda *args: right(*args) ** 3).mistake == "cubed"
     assert judge_answer(exercise, sometimes).mistake is None
+
+
+def test_a_faulty_operation_is_found_with_its_line():
+    def slipped(x, w_in, w_out, scale):
+        summed = torch.cumsum(x @ w_in, -2)
+        return torch.sin(summed) @ w_out + scale
+
+    verdict = judge_answer(EXERCISE, slipped)
+    assert verdict.mistake == "wrong-operator"
+    assert "return torch.sin(summed) @ w_out + scale" in verdict.message
+
+
+def test_two_faulty_operations_get_no_diagnosis():
+    def slipped(x, w_in, w_out, scale):
+        return torch.sin(torch.cumsum(x @ w_in, -2).tanh()) @ w_out + scale
+
+    assert judge_answer(EXERCISE, slipped).mistake is None
 
 
 def test_a_crash_is_named_with_a_hedge_and_only_if_one_mistake_fits():
