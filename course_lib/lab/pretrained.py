@@ -116,7 +116,8 @@ def _arrange(tensors: dict[str, Tensor], config: Config) -> Weights:
         return tensor.float()
 
     def matrix(name: str, inputs: int, outputs: int) -> Tensor:
-        return take(name, outputs, inputs).T  # stored as (out, in)
+        # The checkpoint has (out, in). One token's `x @ w` is faster with (in, out) in memory too.
+        return take(name, outputs, inputs).T.contiguous()
 
     def block(layer: str) -> dict[str, Tensor]:
         return {
@@ -134,12 +135,12 @@ def _arrange(tensors: dict[str, Tensor], config: Config) -> Weights:
     # A tied table may be stored under either of its two names.
     only_head = config.tied and "model.embed_tokens.weight" not in tensors
     weights = {
-        "table": take("lm_head" if only_head else "model.embed_tokens", vocab, width),
+        "table": matrix("lm_head" if only_head else "model.embed_tokens", width, vocab).T,
         "blocks": [block(f"model.layers.{i}") for i in range(config.n_blocks)],
         "final_gain": take("model.norm", width),
     }
     if not config.tied or "lm_head.weight" in tensors:
-        weights["head"] = take("lm_head", vocab, width)
+        weights["head"] = matrix("lm_head", width, vocab).T
     # Older checkpoints store RoPE's frequencies, which follow from the config.
     if unused := sorted(name for name in tensors if not name.endswith("rotary_emb.inv_freq")):
         raise CourseError(f"The checkpoint has {unused[0]}, which the course does not implement.")
