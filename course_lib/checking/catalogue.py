@@ -6,6 +6,8 @@ import torch
 
 from course_lib.checking.exceptions import headline
 from course_lib.checking.exercise import Function, Mistake
+from course_lib.checking.running import Answer
+from course_lib.checking.sightings import Sightings
 from course_lib.checking.trials import Trial
 from course_lib.checking.values import agrees, is_plain_tensor, same
 
@@ -53,11 +55,30 @@ def recognise(mistakes: Iterable[Mistake], trials: list[Trial]) -> Mistake | Non
     return suspects[0] if len(suspects) == 1 else None
 
 
+def recognise_by_traces(answer: Answer, trials: list[Trial]) -> Mistake | None:
+    """Name a crash by a tensor made on the way to it: the error's text depends on the style."""
+    for mistake in answer.exercise.mistakes:
+        if mistake.traces is None:
+            continue
+        telling = [
+            (trial.case.args, traces)
+            for trial in trials
+            if trial.raised and (traces := mistake.traces(*trial.case.args))
+        ]
+        if telling and all(
+            any(map(Sightings(answer, args).made_exactly, traces)) for args, traces in telling
+        ):
+            return mistake
+    return None
+
+
 def _behaves_alike(wrong: Function, trial: Trial, slack: float, *, any_error: bool) -> bool:
     try:
         value = wrong(*trial.case.args)  # no copy: a catalogued answer never alters its input
     except Exception as error:
         theirs = trial.outcome.error
         return theirs is not None and (any_error or headline(theirs) == headline(error))
-    any_dtype = trial.exercise.any_dtype
-    return not trial.raised and same(trial.got, value, any_dtype=any_dtype, slack=slack)
+    if trial.raised:
+        # An empty tensor comes through `stack` unharmed, and stops an answer that assigns it.
+        return any_error and is_plain_tensor(value) and not value.numel()
+    return same(trial.got, value, any_dtype=trial.exercise.any_dtype, slack=slack)

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from itertools import product
 
 from course_lib.checking import describe
 from course_lib.checking.exercise import Case
@@ -229,7 +230,7 @@ def explain_exception(answer: Answer, case: Case, error: BaseException, lead: st
             f"The check calls `{exercise.name}({', '.join(exercise.parameters)})`, and your "
             "function does not take those arguments. Keep the `def` line as the lesson gave it.",
         )
-    mistake, meaning = _meaning(answer, case, error)
+    mistake, meaning = _misplaced_float(answer, case, error) or _meaning(answer, case, error)
     return refuse(
         mistake,
         lead or "Your function stopped with an error.",
@@ -259,12 +260,31 @@ def _accepts(answer: Answer, case: Case) -> bool:
     return True
 
 
+def _misplaced_float(answer: Answer, case: Case, error: BaseException) -> tuple[str, str] | None:
+    """Find a call that was handed a float argument, such as `base`, in the place of an int one."""
+    given = answer.exercise.named(case.args)
+    counts = [name for name, value in given.items() if isinstance(value, int)]
+    floats = [name for name, value in given.items() if isinstance(value, float)]
+    for step in steps(error)[2:]:  # past the check's own call, and the answer
+        frame = step.tb_frame
+        for count, other in product(counts, floats):
+            if frame.f_locals.get(count) is given[other]:
+                return "arguments-out-of-order", (
+                    f"`{frame.f_code.co_name}` received your `{other}` as its `{count}`. Compare "
+                    "the call with its `def` line, one argument at a time."
+                )
+    return None
+
+
 def _meaning(answer: Answer, case: Case, error: BaseException) -> tuple[str | None, str]:
-    sizes = describe.axis_sizes(answer.exercise, answer.exercise.named(case.args))
+    given = answer.exercise.named(case.args)
+    sizes = describe.axis_sizes(answer.exercise, given)
+    counts = [str(value) for value in given.values() if isinstance(value, int)]
 
     def named(text: str) -> str:
+        """Offer an axis as a guess, and only where nothing else given has the same size."""
         names = [axis for axis, size in sizes.items() if str(size) == text]
-        return f"{text} (the size of {' and of '.join(names)})" if names else text
+        return f"{text} (perhaps {names[0]})" if len(names) == 1 and text not in counts else text
 
     for mistake, pattern, meaning in MEANINGS:
         if found := re.search(pattern, f"{type(error).__name__}: {error}"):

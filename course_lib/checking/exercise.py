@@ -38,6 +38,8 @@ class Mistake:
     answers: tuple[Function, ...]
     convention: bool = False  # sound in itself, but not what the rest of the course expects
     origin: str | None = None  # the earlier exercise that it is inherited from
+    # For a slip that always crashes: given the arguments, lists tensors that only this slip makes.
+    traces: Function | None = None
 
     def verdict(self, *details: str) -> Verdict:
         if not self.convention:
@@ -78,9 +80,16 @@ class Exercise:
     def named(self, args: tuple[Any, ...]) -> dict[str, Any]:
         return dict(zip(self.parameters, args, strict=True))
 
-    def mistake(self, id: str, message: str, *answers: Function, convention: bool = False) -> None:
+    def mistake(
+        self,
+        id: str,
+        message: str,
+        *answers: Function,
+        convention: bool = False,
+        traces: Function | None = None,
+    ) -> None:
         """Add to the catalogue. Give several answers where one slip has several outcomes."""
-        self.mistakes.append(Mistake(id, message, answers, convention))
+        self.mistakes.append(Mistake(id, message, answers, convention, traces=traces))
 
     def known(self, id: str) -> Mistake:
         return next(mistake for mistake in self.mistakes if mistake.id == id)

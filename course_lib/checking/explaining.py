@@ -5,7 +5,7 @@ from itertools import chain
 
 from course_lib.checking import diagnoses, leftovers
 from course_lib.checking.arguments import argument_mistakes, ignored_argument
-from course_lib.checking.catalogue import recognise, shows_wrong_value
+from course_lib.checking.catalogue import recognise, recognise_by_traces, shows_wrong_value
 from course_lib.checking.exceptions import explain_exception, report
 from course_lib.checking.forms import wrong_form
 from course_lib.checking.repairs import one_repair
@@ -88,6 +88,7 @@ def _known_mistake(answer: Answer, trials: list[Trial]) -> Verdict | None:
             exercise.suspects(answer, telling.case),
         )
         mistake = recognise(general, trials)
+    mistake = mistake or recognise_by_traces(answer, trials)
     if mistake is None:
         return None
     if not certain:

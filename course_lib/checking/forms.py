@@ -3,6 +3,7 @@
 from itertools import combinations
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from course_lib.checking import describe
@@ -85,7 +86,8 @@ def _wrong_shape(trial: Trial, got: Tensor, want: Tensor) -> Verdict:
         return refuse(
             "axes-swapped",
             f"Your numbers are right, but axes {axes[0]} and {axes[1]} have changed places. Is "
-            "there a transpose too many or too few, or a product the wrong way round?",
+            "there a transpose too many or too few, a product the wrong way round, or a `stack` "
+            "along the wrong `dim`?",
             rows,
         )
     if same(got.flatten(), want.flatten()):
@@ -109,6 +111,12 @@ def swapped_axes(got: Tensor, want: Tensor) -> tuple[int, int] | None:
 
 
 def _wrong_dtype(got: Tensor, want: Tensor) -> Verdict:
+    if want.dtype == torch.bool:
+        return refuse(
+            "wrong-dtype",
+            f"Your result holds `{got.dtype}`, and a mask should hold True and False. `torch.ones` "
+            "makes numbers, and so does joining numbers to booleans; `.bool()` converts them.",
+        )
     return refuse(
         "wrong-dtype",
         f"Your result holds `{got.dtype}`, and the steps after it need `{want.dtype}`. Work in "

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from course_lib.checking.running import Answer
-from course_lib.checking.values import copy, is_plain_tensor, leaves
+from course_lib.checking.values import copy, is_plain_tensor, leaves, same
 
 MAX_NOTED = 600  # an answer in scalar loops makes thousands, and none of them is a whole step
 
@@ -34,11 +34,16 @@ class Sightings:
         given = copy(args)
         with _Notes() as notes:
             answer.call_on(given)
+        self.made = notes.tensors
         by_size = defaultdict(list)
         for value in [*notes.tensors, *(leaf for _, leaf in leaves(args))]:
             if is_plain_tensor(value) and not value.is_complex():
                 by_size[value.numel()].append(_flat(value))
         self.rows = {size: torch.stack(rows) for size, rows in by_size.items()}
+
+    def made_exactly(self, value: Tensor) -> bool:
+        """Say whether the answer made this tensor, in this very shape."""
+        return any(same(made, value, any_dtype=True) for made in self.made)
 
     def __contains__(self, value: Any) -> bool:
         if not is_plain_tensor(value) or not value.numel() or value.numel() not in self.rows:

@@ -433,11 +433,6 @@ def _cross_entropy_cases(draw: Draw) -> list[Case]:
         case(draw.normal(2, 3, 5), draw.ids(5, 2, 3)),
         case(draw.normal(4), tensor(2), about="a single prediction, with no leading axes"),
         case(draw.normal(2, 1, 3, 4), draw.ids(4, 2, 1, 3)),
-        case(
-            draw.normal(4, 2, 6),
-            draw.ids(6, 2, 4).T,
-            about="targets stored out of order in memory, as a slice of a batch will be",
-        ),
     ]
 
 

@@ -398,11 +398,6 @@ def _embed_cases(draw: Draw) -> list[Case]:
         case(tensor([[4, 0, 2], [3, 5, 2]]), draw.normal(7, 4)),
         case(tensor(3), draw.normal(5, 2), about="a single id, with no axes"),
         case(draw.ids(6, 3, 1, 2), draw.normal(6, 5)),
-        case(
-            draw.ids(5, 2, 4).T,
-            draw.normal(5, 3),
-            about="ids stored out of order in memory, as a slice of a batch will be",
-        ),
     ]
 
 

@@ -217,6 +217,8 @@ LAYER_NORM.mistake(
     "Only the mean is divided by the spread, because `/` is worked out before `-`. Check your "
     "brackets.",
     lambda x, gain, bias, eps: (x - _mean(x) / _root(x.var(-1, False, True), eps)) * gain + bias,
+    lambda x, gain, bias, eps: gain * x - _mean(x) / _root(x.var(-1, False, True), eps) + bias,
+    lambda x, gain, bias, eps: x - _mean(x) / _root(x.var(-1, False, True), eps) * gain + bias,
 )
 LAYER_NORM.mistake(
     "gain-missing",

@@ -280,6 +280,13 @@ ROPE.mistake(
     _turned(join=_side_by_side),
 )
 ROPE.mistake(
+    "pairs-stacked-in-front",
+    "You turn the pairs correctly, and then stack their first and second numbers along the first "
+    "axis, as `stack` does with no `dim`. To alternate, the two must lie along a new last axis.",
+    _turned(join=lambda a, b: torch.stack([a, b]).reshape(*a.shape[:-1], -1)),
+    _turned(join=lambda a, b: torch.stack([a, b]).flatten(-2)),
+)
+ROPE.mistake(
     "halves-interleaved",
     "You take the two halves of the vector as partners, and then put them back alternating. The "
     "pairs should be neighbours on the way in as well: (0, 1), (2, 3), and so on.",
@@ -573,7 +580,8 @@ ACTS_LIKE_ROPE.mistake(
     "always-false",
     "Your test rejects everything, even real RoPE. Print each of your three results for your own "
     "`rope` to see which fails. Are the same vectors used on both sides of each comparison, are "
-    "queries and keys both turned, and do you allow 1e-3 for rounding?",
+    "queries and keys both turned, and do you allow 1e-3 for rounding? For promise 3, do the "
+    "gaps between the positions really grow?",
     _rope_test(shift=lambda a, b: False),
 )
 ACTS_LIKE_ROPE.mistake(

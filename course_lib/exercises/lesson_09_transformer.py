@@ -286,6 +286,10 @@ def _normalising(before: bool, between: bool, after: bool) -> Function:
     return transformer
 
 
+def _with_blocks_given_everything(ids: Tensor, weights: dict[str, Any], *rest: Any) -> Tensor:
+    return ref.transformer(ids, weights | {"blocks": [weights] * len(weights["blocks"])}, *rest)
+
+
 TRANSFORMER.mistake(
     "final-norm-missing",
     "The stream goes to the head without the final norm. Every block adds to it, so it grows with "
@@ -300,6 +304,12 @@ TRANSFORMER.mistake(
     _normalising(False, True, True),
     _normalising(True, False, False),
     _normalising(True, False, True),
+)
+TRANSFORMER.mistake(
+    "block-given-all-weights",
+    "A block's weight is looked up in the whole model's dict. Each block has a dict of its own, "
+    'in the list `weights["blocks"]`. Which dict do you hand to `block`?',
+    _with_blocks_given_everything,
 )
 TRANSFORMER.mistake(
     "head-missing",
@@ -489,6 +499,14 @@ COUNT_PARAMETERS.mistake(
     "hidden-width-assumed",
     "You take F to be 4 * width. It is given, as `hidden_width`.",
     lambda v, d, f, n: ref.count_parameters(v, d, 4 * d, n),
+)
+COUNT_PARAMETERS.mistake(
+    "caret-for-power",
+    "Your count is what comes of writing `^` for a square. In Python `^` combines the bits of "
+    "whole numbers, and a power is `**`.",
+    lambda v, d, f, n: v * d + n * (4 * d ^ 2 + 3 * d * f + 2 * d) + d,
+    _miscounted(lambda v, d, f, n: n * (4 * (d ^ 2) - 4 * d * d)),
+    _miscounted(lambda v, d, f, n: n * ((4 * d ^ 2) - 4 * d * d)),
 )
 COUNT_PARAMETERS.mistake(
     "biases-counted",

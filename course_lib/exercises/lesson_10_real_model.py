@@ -102,7 +102,7 @@ def grouped_weights(draw: Draw, width: int, heads: int, kv_heads: int, each: int
 
 def _grouped_cases(draw: Draw) -> list[Case]:
     sizes = [*GROUPED_SIZES, (2, 3, 12, 2, 2, 6)]
-    abouts = ["", "", "heads that are wider in all than x", "one KV head", "no sharing of heads"]
+    abouts = ["", "", "H * Dh larger than D", "one KV head", "no sharing of heads"]
     return [
         case(draw.normal(b, t, d), *grouped_weights(draw, d, h, kv, dh), h, 15.0 * t, about=about)
         for (b, t, d, h, kv, dh), about in zip(sizes, abouts, strict=True)
@@ -158,12 +158,25 @@ TURNING_SLIPS = {
 }
 for _id, (_turned, _message) in TURNING_SLIPS.items():
     GROUPED_QUERY_ATTENTION.mistake(_id, _message, _grouped(turned=_turned))
-GROUPED_QUERY_ATTENTION.mistake(
-    "kv-split-into-query-heads",
-    "You split the keys and the values into `n_heads` heads, which makes them narrower than the "
-    "queries. They have fewer heads, of the same width. How many fit in `w_k`?",
-    ref.rope_attention,
-)
+
+
+def add_split_mistake(exercise: Exercise, wrong: Function) -> None:
+    def narrow_heads(x: Tensor, *rest: Any) -> list[Tensor]:
+        *_, w_q, w_k, w_v, _, n_heads, _ = rest
+        if w_k.shape == w_q.shape or w_k.shape[1] % n_heads:
+            return []
+        return [ref.split_heads(x @ w, n_heads) for w in (w_k, w_v)]
+
+    exercise.mistake(
+        "kv-split-into-query-heads",
+        "You split the keys or the values into `n_heads` heads, which makes them narrower than the "
+        "queries. They have fewer heads, of the same width. How many fit in `w_k`?",
+        wrong,
+        traces=narrow_heads,
+    )
+
+
+add_split_mistake(GROUPED_QUERY_ATTENTION, ref.rope_attention)
 GROUPED_QUERY_ATTENTION.mistake(
     "kv-not-repeated",
     "The keys or the values reach `attention` with fewer heads than the queries have. Both need "

@@ -13,6 +13,7 @@ from course_lib.exercises.lesson_10_real_model import (
     GROUPED_AXES,
     GROUPED_SIZES,
     TURNING_SLIPS,
+    add_split_mistake,
     grouped_weights,
     inherit_inner_steps,
 )
@@ -26,7 +27,9 @@ CACHE_MASK = Exercise(
         "Picture the causal mask of the whole text, past and new together. Which of its rows "
         "belong to the new tokens?",
         "New token i is at position n_past + i, and may look at every position up to that one.",
-        "Make `causal_mask(n_past + n_new)`, and keep its rows from `n_past` on.",
+        "The keys stand at `torch.arange(n_past + n_new)`, and the queries at "
+        "`torch.arange(n_past, n_past + n_new)`. Make the queries a column with `.unsqueeze(-1)`, "
+        "and compare the two with `<=`.",
     ),
     cases=lambda draw: [
         case(1, 2),
@@ -172,10 +175,19 @@ CACHED_ATTENTION.mistake(
 )
 CACHED_ATTENTION.mistake(
     "past-length-from-wrong-axis",
-    "Your new positions start from the number of heads or of features. In `past_k`, the tokens "
-    "are on axis 2.",
+    "You take the number of heads or of features for the length of the past. In `past_k`, the "
+    "tokens are on axis 2.",
     *(_cached(start=lambda name, past_k, axis=axis: past_k.shape[axis]) for axis in (1, 3)),
+    traces=lambda x, past_k, *_: [ref.cache_mask(past_k.shape[i], x.shape[1]) for i in (1, 3)],
 )
+CACHED_ATTENTION.mistake(
+    "past-length-includes-new",
+    "Your mask counts the new tokens as part of the past too, so it has T columns too many. Do "
+    "you measure the past before the new keys are joined on, or after?",
+    using(ref.cached_attention, cache_mask=lambda past, new: ref.cache_mask(past + new, new)),
+    traces=lambda x, past_k, *_: [ref.cache_mask(past_k.shape[2] + x.shape[1], x.shape[1])],
+)
+add_split_mistake(CACHED_ATTENTION, lambda x, past_k, past_v, *rest: ref.rope_attention(x, *rest))
 CACHED_ATTENTION.mistake(
     "past-turned-again",
     "You turn the past keys. They were turned when they were new. Turn only the new keys, before "

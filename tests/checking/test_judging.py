@@ -146,7 +146,7 @@ def test_an_exception_quotes_the_line_and_names_the_axes():
     message = judge_answer(EXERCISE, answer).message
     assert "return hidden @ hidden" in message
     assert "(1, 2, 3), which is (B, T, D)" in message
-    assert "3 (the size of D) and 2 (the size of T)" in message
+    assert "3 (perhaps D) and 2 (perhaps T)" in message
 
 
 def test_a_mistake_is_named_only_if_it_matches_on_every_input():

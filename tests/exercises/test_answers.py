@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+import torch
 
 from course_lib import reference
 from course_lib.errors import CourseError
@@ -76,3 +77,17 @@ def test_the_counts_add_up(capsys):
     *rows, total = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
     assert [row[0] for row in rows] == list(EXERCISES)
     assert int(total[-2]) + int(total[-1]) == sum(len(e.mistakes) for e in EXERCISES.values())
+
+
+def test_a_mask_of_numbers_is_told_about_bool():
+    def cache_mask(n_past, n_new):
+        return torch.cat([torch.ones(n_new, n_past), reference.causal_mask(n_new)], dim=1)
+
+    assert "`.bool()`" in judge("cache_mask", cache_mask).message
+
+
+def test_a_size_that_could_be_several_things_is_not_labelled():
+    def grouped_query_attention(x, w_q, w_k, w_v, w_o, n_heads, base):
+        return x @ w_k + x @ w_q  # Hkv * Dh equals n_heads here, and H * Dh equals D
+
+    assert "Here 4 met 8." in judge("grouped_query_attention", grouped_query_attention).message

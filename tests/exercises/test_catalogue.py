@@ -47,7 +47,7 @@ def test_no_wrong_answer_alters_its_input(name):
         for wrong in mistake.answers:
             try:
                 wrong(*args)
-            except (RuntimeError, IndexError, ValueError):
+            except (RuntimeError, LookupError, ValueError):
                 continue
             finally:
                 assert first_changed(before, exercise.named(args)) is None, mistake.id
