@@ -804,6 +804,7 @@ inherit(
     ROPE_ATTENTION,
     ROPE,
     skip="pairs-not-interleaved halves-interleaved sin-and-cos-swapped pair-order-swapped "
+    "pairs-stacked-in-front "
     "positions-ignored positions-shifted positions-rounded angle-ignores-position "
     "angle-follows-head angle-is-a-sum angles-not-a-table rope-does-nothing "
     "positions-reversed log-of-base-missing",
