@@ -260,7 +260,7 @@ starts = range(0, 256, 32)
 def loss_along(model, w):
     """Return the loss in each run of 32 positions."""
     with torch.no_grad():
-        logits = torch.cat([model(batch[:, :-1], w) for batch in windows.split(8)])
+        logits = torch.cat([model(batch[:, :-1].clone(), w) for batch in windows.split(8)])
     # split(n) cuts an axis into pieces of length n.
     pieces = zip(logits.split(32, dim=1), windows[:, 1:].split(32, dim=1), strict=True)
     return torch.stack([cross_entropy(a.clone(), b.clone()) for a, b in pieces])
