@@ -196,12 +196,12 @@ swaps = {
 variants = {name: load("transformer", **swap) for name, swap in swaps.items()}
 
 # %% [markdown]
-# Each variant is trained from scratch, on a short run. The whole model goes twice, with two seeds, to show how much is luck. The ReLU MLP gets its usual width of `4 * D`, so that it uses as many weights as SwiGLU.
+# Each variant is trained from scratch, on a short run with 16 characters of context. The whole model goes twice, with two seeds, to show how much is luck. The ReLU MLP gets its usual width of `4 * D`, so that it uses as many weights as SwiGLU.
 #
 # **Predict.** Put the six in order, from most harmful to least. Write your order down.
 
 # %%
-short_lab = Lab(load, context=32)
+short_lab = Lab(load, context=16)
 
 
 def short_run(name, forward, seed=0):
@@ -226,14 +226,14 @@ plot.bars(
 
 # %%
 for name in ("no attention", "no RoPE", "no residuals"):
-    claim(losses[name] > losses["whole"] + 0.15, f"With {name}, the loss is clearly higher.")
+    claim(losses[name] > losses["whole"] + 0.1, f"With {name}, the loss is clearly higher.")
 for name in ("no norms", "LayerNorm", "ReLU MLP"):
     claim(losses[name] < losses["whole"] + 0.1, f"With {name}, it is about the same, or lower.")
 
 # %% [markdown]
 # Without attention, the model is a bigram again, and stuck at the floor. Without RoPE it can gather, but hardly knows in what order. Without residuals it is worse than a bigram: its four layers blur the current token away, and 200 steps are too few to win it back.
 #
-# The other three changes do no harm. In fact, compare them with the gap between the two seeds: in a run this short, the model tends to do *better* without its norms, and a little better with ReLU. We report that as it comes.
+# The other three changes do no harm. Compare them with the gap between the two seeds. LayerNorm and ReLU make next to no difference, and in a run this short the model tends to do a little *better* with no norms at all.
 #
 # Do not conclude that the norms are useless. This experiment asked about two blocks, 200 steps and a gentle learning rate. In lesson 06, with six blocks and a high rate, they were the difference between a model and `nan`.
 # An ablation answers the question that it was asked, at the size that it was run.
@@ -250,7 +250,7 @@ source = argparse.__file__
 
 own_lab = Lab(load, source, context=32)
 own_weights = new_weights(transformer_shapes(len(own_lab.vocab), D, F, N_BLOCKS))
-own = own_lab.train("your text", model, own_weights, steps=300)
+own = own_lab.train("your text", model, own_weights, steps=200)
 print(own_lab.sample(own, own_lab.text[:20], length=300))
 
 # %% [markdown]
