@@ -1,0 +1,34 @@
+"""make or update your course folder, and open JupyterLab there"""
+
+import argparse
+import signal
+import subprocess
+import sys
+
+from course_lib.commands.arguments import add_folder, course_folder
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_folder(parser)
+    parser.add_argument("--no-launch", action="store_true", help="do not open JupyterLab")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from course_lib.learner.folder import WELCOME, find_copies, start
+
+    folder = course_folder(arguments.folder)
+    changes = start(folder)
+    print(f"Your course is in {folder.absolute()}")
+    for line in changes or ["everything is up to date"]:
+        print(f"  {line}")
+    if arguments.no_launch:
+        return 0
+    print("Opening JupyterLab. Keep this window open; Ctrl-C twice stops it.", flush=True)
+    welcome = find_copies(folder)[WELCOME][-1].path.name
+    lab = subprocess.Popen([sys.executable, "-m", "jupyterlab", f"./{welcome}"], cwd=folder)
+    # Ctrl-C reaches JupyterLab too, and it asks before it shuts down.
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return lab.wait()
+    finally:
+        signal.signal(signal.SIGINT, previous)
