@@ -1,0 +1,178 @@
+import ast
+import csv
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell
+
+from course_lib.cli import main
+from course_lib.exercises import EXERCISES
+from course_lib.files import COURSE_ROOT
+from course_lib.learner.assignments import bring_earlier_work
+from course_lib.syllabus import LESSONS
+from course_lib.teaching.nbgrader_export import SKIP, assignment
+
+LESSON = LESSONS[3]
+NOTEBOOK = f"{LESSON.name}/{LESSON.name}.ipynb"
+FULL_MARKS = sum(EXERCISES[name].points for name in LESSON.exercises)
+
+# Right, though it warns, and calls a function that one of the lesson's experiments loads.
+NOISY_ATTENTION = """\
+import warnings
+
+def attention(q, k, v, mask):
+    warnings.warn("a warning")
+    return my_attention_weights(q, k, mask) @ v"""
+
+WRAPPED_FALLBACK = """\
+theirs = load("causal_mask")
+
+def causal_mask(n):
+    return theirs(n)"""
+
+
+def code(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def by_id(notebook):
+    return {c.metadata.nbgrader.grade_id: c for c in notebook.cells if "nbgrader" in c.metadata}
+
+
+def nbgrader(folder, *arguments):
+    variables = {k: v for k, v in os.environ.items() if not k.startswith("COURSE_")}
+    exchange = [f"--Exchange.root={folder.parent / 'exchange'}", "--course=transformer"]
+    exchange += [f"--Exchange.cache={folder.parent / 'cache'}"]
+    result = subprocess.run(
+        [sys.executable, "-m", "nbgrader", *arguments, *exchange],
+        cwd=folder,
+        env=variables | {"OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="nbgrader's exchange does not run on Windows")
+def test_a_round_trip_through_nbgrader(folder, write_part):
+    course, student = folder / "course", folder / "student"
+    student.mkdir()
+    (folder / "exchange").mkdir()
+    assert main(["export-nbgrader", str(course), "--lesson", LESSON.number]) == 0
+    nbgrader(course, "generate_assignment", LESSON.name)
+    nbgrader(course, "release_assignment", LESSON.name)
+    nbgrader(student, "fetch_assignment", LESSON.name)
+    answers = by_id(nbformat.read(course / "source" / NOTEBOOK, 4))
+    solved, untouched, fallback, awkward = (nbformat.read(student / NOTEBOOK, 4) for _ in range(4))
+
+    for name in LESSON.exercises:
+        assert by_id(untouched)[name].source.endswith("raise NotImplementedError()")
+        by_id(solved)[name].source = by_id(awkward)[name].source = answers[name].source
+        by_id(fallback)[name].source = f'{name} = load("{name}")'
+    by_id(fallback)["causal_mask"].source = WRAPPED_FALLBACK
+    by_id(awkward)["attention_weights"].source = "def attention_weights(q, k, mask):\n    return q"
+    by_id(awkward)["attention"].source = NOISY_ATTENTION
+    awkward.cells.remove(by_id(awkward)["check-causal_mask"])
+    awkward.cells.append(new_code_cell("1 / 0"))
+
+    handed_in = {"solved": solved, "untouched": untouched, "fallback": fallback, "awkward": awkward}
+    for who, notebook in handed_in.items():
+        path = course / "submitted" / who / NOTEBOOK
+        path.parent.mkdir(parents=True)
+        nbformat.write(notebook, path)
+    # Saved parts count for nothing, and a broken one costs nothing.
+    for name in LESSON.exercises:
+        write_part(name)
+    write_part("softmax", "def softmax(scores): return scores")
+    for who in ("solved", "untouched"):
+        shutil.copytree(folder / "parts", course / "submitted" / who / LESSON.name / "parts")
+
+    nbgrader(course, "autograde", LESSON.name)
+    nbgrader(course, "export")
+    with (course / "grades.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert {float(row["max_score"]) for row in rows} == {FULL_MARKS}
+    assert {row["student_id"]: float(row["score"]) for row in rows} == {
+        "solved": FULL_MARKS,
+        "untouched": 0,
+        "fallback": 0,
+        "awkward": FULL_MARKS - EXERCISES["attention_weights"].points,
+    }
+    graded = code(nbformat.read(course / "autograded" / "solved" / NOTEBOOK, 4))
+    assert not [output for cell in graded for output in cell.outputs if "ename" in output]
+    assert not [cell for cell in graded if "lab.train(" in cell.source and cell.execution_count]
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.number)
+def test_students_get_the_whole_lesson_and_nbgrader_runs_no_experiment(lesson):
+    exported = assignment(lesson)
+    nbformat.validate(exported)
+    original = nbformat.read(COURSE_ROOT / "solutions" / f"{lesson.name}.ipynb", 4)
+
+    def lines(cells):
+        return [line for cell in cells for line in cell.source.split("\n") if line]
+
+    assert lines(c for c in code(exported) if c.id != "earlier-work") == lines(code(original))
+    assert by_id(exported) == by_id(original)
+    assert not re.search(r"\]\(\d\d_\w+\.ipynb", "\n".join(lines(exported.cells)))
+
+    run = [cell for cell in code(exported) if SKIP not in cell.metadata.get("tags", [])]
+    called = {
+        ast.unparse(node.func)
+        for cell in run
+        for statement in ast.parse(cell.source).body
+        if not isinstance(statement, ast.FunctionDef)
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Call)
+    }
+    assert {"check"} <= called <= {"check", "load", "torch.manual_seed", "torch.set_printoptions"}
+
+
+def test_an_existing_course_loses_nothing(folder, capsys):
+    assert main(["export-nbgrader", ".", "--lesson", "0", "--lesson", "03_attention"]) == 0
+    edited = [folder / "nbgrader_config.py", folder / "source" / NOTEBOOK]
+    for path in edited:
+        path.write_bytes(b"mine \xe9")
+    capsys.readouterr()
+    assert main(["export-nbgrader", "."]) == 0
+    out = capsys.readouterr().out
+    assert [path.read_bytes() for path in edited] == [b"mine \xe9"] * 2
+    assert (out.count("kept your"), out.count("up to date")) == (2, 1)
+    assert len(list(folder.glob("source/*/*.ipynb"))) == len(LESSONS)
+
+
+def test_a_bad_folder_or_lesson_is_named(folder, capsys):
+    (folder / "notes.txt").write_text("mine", encoding="utf-8")
+    assert main(["export-nbgrader", "notes.txt"]) == 1
+    assert "notes.txt is a file" in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        main(["export-nbgrader", "course", "--lesson", "99"])
+    assert "no lesson '99'" in capsys.readouterr().err
+    assert not (folder / "course").exists()
+
+
+def test_work_is_brought_only_from_the_earlier_lesson_that_made_it(folder, monkeypatch):
+    files = {
+        "00_tensors/parts/softmax.py": "new",
+        "02_bigram/parts/softmax.py": "stale",
+        "02_bigram/results/02.json": "row",
+        "03_attention/parts/softmax.py": "stale",
+        "03_attention/parts/attention.py": "mine",
+        "04_heads/parts/attention.py": "stale",
+        "04_heads/parts/split_heads.py": "later",
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+    here = folder / LESSON.name
+    monkeypatch.chdir(here)
+    bring_earlier_work(LESSON.name)
+    found = {path.name: path.read_text(encoding="utf-8") for path in here.glob("*/*")}
+    assert found == {"softmax.py": "new", "attention.py": "mine", "02.json": "row"}
