@@ -1,0 +1,120 @@
+"""The course's downloads: are they here, fetching them ahead, and carrying them on a stick."""
+
+import json
+import shutil
+from pathlib import Path
+
+from course_lib.doctor.finding import Finding, command, first_line
+from course_lib.errors import CourseError
+from course_lib.files import COURSE_ROOT
+
+MODEL = "HuggingFaceTB/SmolLM2-135M"
+FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safetensors")
+IN_CACHE = "models--" + MODEL.replace("/", "--")
+
+
+def model() -> Finding:
+    """Look in Hugging Face's cache, without using the network."""
+    faults = _faults(_model_cache())
+    if not faults:
+        return Finding("ok", f"{MODEL} is in {_model_cache()}")
+    mend = f"To download it now (about 270 MB):\n{command('course_lib', 'doctor', '--download')}"
+    if damaged := [f"{name} {fault}" for name, fault in faults.items() if fault != "is missing"]:
+        return Finding("FAULT", f"In {_model_cache() / IN_CACHE}, {damaged[0]}.", mend)
+    seen = f"{MODEL} is not here yet. Lessons 10 to 12 will download it; the others do not need it."
+    return Finding("note", seen, mend)
+
+
+def download_model() -> None:
+    """Fetch whichever of the model's files are missing or damaged."""
+    from huggingface_hub import snapshot_download
+
+    try:
+        if _faults(_model_cache()):
+            snapshot_download(MODEL, allow_patterns=list(FILES))
+        if damaged := list(_faults(_model_cache())):
+            snapshot_download(MODEL, allow_patterns=damaged, force_download=True)
+    except Exception as error:  # the hub's client lets its HTTP library's own errors through
+        raise CourseError(
+            f"{MODEL} could not be downloaded. Check the network, and that HF_HUB_OFFLINE is not "
+            f"set, and try again. ({first_line(error)})"
+        ) from None
+
+
+def download_texts() -> None:
+    from course_lib.lab.corpus import read_corpus
+
+    for name in _texts():
+        read_corpus(name)
+
+
+def copy_to(folder: Path) -> None:
+    """Write the downloads to a folder, as plain files: a USB stick may not take links."""
+    if folder.exists() and not folder.is_dir():
+        raise CourseError(f"{folder} is a file. Name a folder for the downloads.")
+    _require_model(_model_cache(), "Run this again with --download.")
+    _copy(_model_cache(), folder, _text_cache(), folder)
+
+
+def copy_from(folder: Path) -> None:
+    """Put what `copy_to` wrote into this computer's caches."""
+    _require_model(folder, "Name a folder that `course doctor --copy-to` has written.")
+    _copy(folder, _model_cache(), folder, _text_cache())
+
+
+def _require_model(cache: Path, advice: str) -> None:
+    for name, fault in _faults(cache).items():
+        raise CourseError(f"{cache} does not hold {MODEL}: {name} {fault}. {advice}")
+
+
+def _copy(models: Path, new_models: Path, texts: Path, new_texts: Path) -> None:
+    # The reference to the snapshot goes last, so that a copy that is cut off is not found.
+    files = [*(Path(str(_find(models, name))) for name in FILES), models / IN_CACHE / "refs/main"]
+    copies = {file: new_models / file.relative_to(models) for file in files}
+    copies |= {texts / f"{name}.txt": new_texts / f"{name}.txt" for name in _texts()}
+    for source, copy in copies.items():
+        if source.exists() and not (copy.exists() and copy.samefile(source)):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
+
+
+def _faults(cache: Path) -> dict[str, str]:
+    """Say what is wrong with each of the model's files that cannot be used."""
+    from safetensors import safe_open
+
+    faults = {}
+    for name in FILES:
+        try:
+            if (path := _find(cache, name)) is None:
+                faults[name] = "is missing"
+            elif name.endswith(".json"):
+                json.loads(path.read_bytes())
+            else:
+                with safe_open(path, "numpy"):  # holds the file's size against its header
+                    pass
+        except Exception as error:
+            faults[name] = f"is damaged or cut off ({first_line(error)})"
+    return faults
+
+
+def _find(cache: Path, name: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(MODEL, name, cache_dir=cache)
+    return Path(found) if isinstance(found, str) else None
+
+
+def _model_cache() -> Path:
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE)
+
+
+def _text_cache() -> Path:
+    import pooch
+
+    return pooch.os_cache("bigram-to-transformer")
+
+
+def _texts() -> list[str]:
+    return list(json.loads((COURSE_ROOT / "data" / "corpora.json").read_bytes()))

@@ -1,0 +1,25 @@
+"""What a check found, and the words to put it in."""
+
+import shlex
+import sys
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Literal["ok", "note", "FAULT"]  # a note does not stop the course
+    seen: str
+    mend: str = ""
+
+
+def command(module: str, *arguments: str) -> str:
+    """Write a command for this very Python, ready to paste: its environment may not be active."""
+    words = [sys.executable, "-m", module, *arguments]
+    if sys.platform == "win32":
+        return "  " + " ".join(f'"{word}"' if set(word) & set(" <>&") else word for word in words)
+    return "  " + shlex.join(words)
+
+
+def first_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".partition("\n")[0][:200]
