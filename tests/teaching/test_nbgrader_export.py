@@ -1,10 +1,12 @@
 import ast
 import csv
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -44,13 +46,25 @@ def by_id(notebook):
     return {c.metadata.nbgrader.grade_id: c for c in notebook.cells if "nbgrader" in c.metadata}
 
 
-def nbgrader(folder, *arguments):
+# nbgrader's own command, several times over: importing it takes seconds, so that is done once.
+NBGRADER = """
+import json, os, sys
+from nbgrader.apps import NbGraderApp
+
+for folder, *arguments in json.loads(sys.argv[1]):
+    os.chdir(folder)
+    NbGraderApp.launch_instance(arguments)
+    NbGraderApp.instance().reset()
+"""
+
+
+def nbgrader(*commands):
+    """Run commands, each given as a folder and then arguments, with the exchange kept here."""
     variables = {k: v for k, v in os.environ.items() if not k.startswith("COURSE_")}
-    exchange = [f"--Exchange.root={folder.parent / 'exchange'}", "--course=transformer"]
-    exchange += [f"--Exchange.cache={folder.parent / 'cache'}"]
+    exchange = [f"--Exchange.{name}={Path(name).absolute()}" for name in ("root", "cache")]
+    calls = [[str(folder), *arguments, *exchange] for folder, *arguments in commands]
     result = subprocess.run(
-        [sys.executable, "-m", "nbgrader", *arguments, *exchange],
-        cwd=folder,
+        [sys.executable, "-c", NBGRADER, json.dumps(calls)],
         env=variables | {"OMP_NUM_THREADS": "1"},
         capture_output=True,
         encoding="utf-8",
@@ -64,11 +78,13 @@ def nbgrader(folder, *arguments):
 def test_a_round_trip_through_nbgrader(folder, write_part):
     course, student = folder / "course", folder / "student"
     student.mkdir()
-    (folder / "exchange").mkdir()
+    (folder / "root").mkdir()
     assert main(["export-nbgrader", str(course), "--lesson", LESSON.number]) == 0
-    nbgrader(course, "generate_assignment", LESSON.name)
-    nbgrader(course, "release_assignment", LESSON.name)
-    nbgrader(student, "fetch_assignment", LESSON.name)
+    nbgrader(
+        (course, "generate_assignment", LESSON.name),
+        (course, "release_assignment", LESSON.name),
+        (student, "fetch_assignment", LESSON.name, "--course=transformer"),
+    )
     answers = by_id(nbformat.read(course / "source" / NOTEBOOK, 4))
     solved, untouched, fallback, awkward = (nbformat.read(student / NOTEBOOK, 4) for _ in range(4))
 
@@ -94,8 +110,7 @@ def test_a_round_trip_through_nbgrader(folder, write_part):
     for who in ("solved", "untouched"):
         shutil.copytree(folder / "parts", course / "submitted" / who / LESSON.name / "parts")
 
-    nbgrader(course, "autograde", LESSON.name)
-    nbgrader(course, "export")
+    nbgrader((course, "autograde", LESSON.name), (course, "export"))
     with (course / "grades.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     assert {float(row["max_score"]) for row in rows} == {FULL_MARKS}
