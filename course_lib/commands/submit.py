@@ -1,11 +1,26 @@
 """pack your work into one file, and show its score"""
 
 import argparse
+from pathlib import Path
+
+from course_lib.commands.arguments import add_folder, course_folder
+from course_lib.commands.grading_arguments import add_lessons, chosen_lessons
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    pass
+    add_folder(parser)
+    add_lessons(
+        parser, "only this lesson, such as 03; may be repeated (default: all you have begun)"
+    )
+    parser.add_argument(
+        "--out", metavar="ZIP", help="the file to write (default: DIR/submission.zip)"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    raise NotImplementedError
+    from course_lib.teaching.grading.packing import submit
+
+    folder = course_folder(arguments.folder)
+    out = Path(arguments.out).expanduser() if arguments.out else folder / "submission.zip"
+    print(*submit(folder, chosen_lessons(arguments), out), sep="\n")
+    return 0

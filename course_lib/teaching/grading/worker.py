@@ -1,0 +1,222 @@
+"""What runs in a student's own process: building each answer from the notebook, and judging it.
+
+It reports in JSON: ["try", exercise, version, cell] before it runs any of the student's code,
+["mark", exercise, version, mark] after, and ["end"].
+"""
+
+import ast
+import faulthandler
+import gc
+import inspect
+import json
+import linecache
+import multiprocessing
+import os
+import re
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+from unittest.mock import Mock
+
+import numpy.random  # noqa: F401 (a check would import it, again in each worker)
+import torch
+
+import course_lib.learner.notebook  # noqa: F401 (most notebooks need `load`, so it is preloaded)
+from course_lib import reference
+from course_lib.checking.exceptions import headline
+from course_lib.checking.isolation import isolated
+from course_lib.exercises import EXERCISES, judge
+from course_lib.learner.capture import part_meant
+from course_lib.learner.linker import earlier_than
+from course_lib.syllabus import LESSON_OF, LESSONS
+from course_lib.teaching.grading.archives import printable
+from course_lib.teaching.grading.marks import Mark
+from course_lib.teaching.grading.reading import Notebook
+from course_lib.teaching.grading.settings import MESSAGE_CHARACTERS
+from course_lib.teaching.grading.slicing import Program
+from course_lib.teaching.grading.statements import IMPORTS, Statement
+
+# The rest of the course trains, downloads or draws.
+HARMLESS = re.compile(
+    r"course_lib(\.(\*|load|reference.*|lab\.(all_tensors|count_numbers|(new|copy)_weights)))?"
+)
+
+
+def report_points(send: Callable[..., None]) -> None:
+    points = {x.name: {name: EXERCISES[name].points for name in x.exercises} for x in LESSONS}
+    send("end", points)
+
+
+def mark_notebook(
+    send: Callable[..., None], notebook: Notebook, todo: dict[str, int], seed: int
+) -> None:
+    """Mark the exercises in `todo`, each from the version that it gives."""
+    scratch = Path.cwd()
+    for file, source in notebook.modules.items():
+        (scratch / file).write_text(source, encoding="utf-8")
+    sys.path.append(str(scratch))
+    program = Program(notebook.lesson, notebook.cells)
+    for name, first in todo.items():
+        given = {
+            part: getattr(reference, part)
+            for part in earlier_than(name)
+            if program.places[part] or LESSON_OF[part] is LESSON_OF[name]
+        }
+        for version, moment in list(enumerate(program.moments(name, given)))[first:]:
+            os.chdir(scratch)
+            needed = program.needed(name, moment, given)
+            cell = max((s.cell for s in needed if name in s.sets), default=0)
+            send("try", name, version, cell)
+            for mark in _marks(name, needed, program.needed(name, moment), given, seed):
+                mark = _with_syntax_note(mark, program, cell)
+                message = printable(mark.message)[:MESSAGE_CHARACTERS]
+                send("mark", name, version, asdict(replace(mark, message=message, cell=cell)))
+            if mark.passed:
+                break
+    send("end")
+
+
+def _marks(
+    name: str, needed: list[Statement], whole: list[Statement], given: dict[str, Any], seed: int
+) -> Iterator[Mark]:
+    """Judge one version of an answer. A second mark, if there is one, replaces the first.
+
+    It is tried on the course's earlier exercises first, so that a fault in the student's own
+    cannot touch it. Then it is tried on the student's own, which `check` accepts as well.
+    """
+    yield (fair := _judge(name, *_run(needed, given, seed), seed))
+    if fair.passed or not any(s.cell and s.sets & given.keys() for s in whole):
+        return
+    namespace, errors = _run(whole, {}, seed)
+    own = {part: namespace[part] for part in given if part in namespace}
+    if all(value is given[part] or _is_loaded(value, given[part]) for part, value in own.items()):
+        return
+    mark = _judge(name, namespace, errors, seed)
+    # A helper that only shares an exercise's name has to be diagnosed as it stands.
+    if mark.passed or any(callable(v) and not _is_version(p, v, name) for p, v in own.items()):
+        yield mark
+
+
+def _is_loaded(value: Any, original: Any) -> bool:
+    return getattr(value, "__code__", None) is original.__code__
+
+
+def _is_version(part: str, value: Any, name: str) -> bool:
+    return part_meant(part, inspect.unwrap(value), name) is not None
+
+
+def _run(
+    needed: list[Statement], given: dict[str, Any], seed: int
+) -> tuple[dict[str, Any], dict[Statement, BaseException]]:
+    """Run statements, and return what they made. The errors are those that left a name unset."""
+    namespace = {"__name__": "__main__", "get_ipython": Mock(), "display": print, **given}
+    errors: dict[Statement, BaseException] = {}
+
+    def attempt(statement: Statement) -> None:
+        errors.pop(statement, None)
+        try:
+            _execute(statement, namespace)
+        except BaseException as error:
+            errors[statement] = error
+        namespace.update(given)
+
+    with isolated(seed):
+        for statement in needed:
+            attempt(statement)
+        # What these lacked may have come from a cell further down.
+        for statement in 2 * [s for s, error in errors.items() if isinstance(error, NameError)]:
+            if statement in errors:
+                attempt(statement)
+    last = {name: statement for statement in needed for name in statement.sets}
+    return namespace, {s: error for s, error in errors.items() if s in last.values()}
+
+
+class _NotRun(Exception):
+    pass
+
+
+def _execute(statement: Statement, namespace: dict[str, Any]) -> None:
+    node = statement.node
+    if statement.error:
+        raise statement.error
+    if isinstance(node, IMPORTS):
+        target = ".".join(filter(None, [getattr(node, "module", None), node.names[0].name]))
+        if target.partition(".")[0] == "course_lib" and not HARMLESS.fullmatch(target):
+            raise _NotRun(target)
+    filename = f"<cell {statement.cell}>"
+    linecache.cache[filename] = (0, None, statement.text.splitlines(keepends=True), filename)
+    exec(compile(ast.Module([node], []), filename, "exec"), namespace)
+
+
+def _judge(
+    name: str, namespace: dict[str, Any], errors: dict[Statement, BaseException], seed: int
+) -> Mark:
+    verdict = judge(name, namespace[name], seed=seed) if name in namespace else None
+    if verdict and verdict.passed:
+        return Mark(verdict.status, verdict.message)
+    for statement in errors:
+        if statement.error:
+            lead = "Python cannot read your code."
+            return Mark(
+                "not yet", f"{lead} {_describe(statement, statement.error)}", "syntax-error"
+            )
+    note = next((_describe(statement, error) for statement, error in errors.items()), "")
+    if verdict:
+        return Mark(verdict.status, f"{verdict.message}\n{note}".strip(), verdict.mistake)
+    if note:
+        return Mark("not yet", f"`{name}` could not be defined. {note}", "definition-fails")
+    return Mark("not written", f"The notebook has no `def {name}`. Has it been renamed or deleted?")
+
+
+def _describe(statement: Statement, error: BaseException) -> str:
+    if isinstance(error, _NotRun):
+        return (
+            f"It needs something that is made with `{error}`, and the lesson's training and demos "
+            "are not run in grading. Work from the function's own arguments."
+        )
+    line, what = statement.node.lineno, headline(error)
+    if statement.error:
+        line = statement.error.lineno or line
+        what = f"{type(error).__name__}: {statement.error.msg}"
+    quoted = "".join(statement.text.split("\n")[line - 1 : line]).strip()[:200]
+    return f"There is an error in cell {statement.cell}, line {line}:\n  {quoted}\n  {what}"
+
+
+def _with_syntax_note(mark: Mark, program: Program, cell: int) -> Mark:
+    """A stray line at the margin cuts a function short, and is then the real fault."""
+    if not mark.passed and mark.mistake != "syntax-error":
+        for statement in program.statements:
+            if statement.cell == cell and statement.error:
+                note = _describe(statement, statement.error)
+                return replace(mark, message=f"{mark.message}\n{note}")
+    return mark
+
+
+def main(connection: Connection, scratch: str, seconds: float, task: str, *arguments: Any) -> None:
+    """Cut this process off from the terminal, do one task, and wait to be ended."""
+    if sys.platform != "win32":
+        os.setsid()  # so that all that it starts can be ended with it
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(nowhere, descriptor)
+    os.chdir(Path(scratch, "work"))
+    tempfile.tempdir = scratch
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    gc.freeze()  # a collection would copy all the memory that is shared with the server
+
+    def send(*report: Any) -> None:
+        # If the grader has itself been killed, nobody else is left to end an endless loop.
+        faulthandler.dump_traceback_later(min(seconds + 60, 1e6), file=nowhere, exit=True)
+        connection.send_bytes(json.dumps(report).encode())
+
+    send("ready")
+    tasks: dict[str, Callable[..., None]] = {"points": report_points, "mark": mark_notebook}
+    tasks[task](send, *arguments)
+    if parent := multiprocessing.parent_process():
+        parent.join()
