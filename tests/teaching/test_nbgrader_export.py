@@ -167,8 +167,7 @@ def test_a_bad_folder_or_lesson_is_named(folder, capsys):
     (folder / "notes.txt").write_text("mine", encoding="utf-8")
     assert main(["export-nbgrader", "notes.txt"]) == 1
     assert "notes.txt is a file" in capsys.readouterr().err
-    with pytest.raises(SystemExit):
-        main(["export-nbgrader", "course", "--lesson", "99"])
+    assert main(["export-nbgrader", "course", "--lesson", "99"]) == 1
     assert "no lesson '99'" in capsys.readouterr().err
     assert not (folder / "course").exists()
 
