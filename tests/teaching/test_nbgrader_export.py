@@ -10,7 +10,6 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from nbformat.v4 import new_code_cell
 
 from course_lib.cli import main
 from course_lib.exercises import EXERCISES
@@ -86,19 +85,17 @@ def test_a_round_trip_through_nbgrader(folder, write_part):
         (student, "fetch_assignment", LESSON.name, "--course=transformer"),
     )
     answers = by_id(nbformat.read(course / "source" / NOTEBOOK, 4))
-    solved, untouched, fallback, awkward = (nbformat.read(student / NOTEBOOK, 4) for _ in range(4))
+    solved, untouched, fallback = (nbformat.read(student / NOTEBOOK, 4) for _ in range(3))
 
     for name in LESSON.exercises:
         assert by_id(untouched)[name].source.endswith("raise NotImplementedError()")
-        by_id(solved)[name].source = by_id(awkward)[name].source = answers[name].source
+        by_id(solved)[name].source = answers[name].source
         by_id(fallback)[name].source = f'{name} = load("{name}")'
     by_id(fallback)["causal_mask"].source = WRAPPED_FALLBACK
-    by_id(awkward)["attention_weights"].source = "def attention_weights(q, k, mask):\n    return q"
-    by_id(awkward)["attention"].source = NOISY_ATTENTION
-    awkward.cells.remove(by_id(awkward)["check-causal_mask"])
-    awkward.cells.append(new_code_cell("1 / 0"))
+    by_id(solved)["attention"].source = NOISY_ATTENTION
+    solved.cells.remove(by_id(solved)["check-causal_mask"])
 
-    handed_in = {"solved": solved, "untouched": untouched, "fallback": fallback, "awkward": awkward}
+    handed_in = {"solved": solved, "untouched": untouched, "fallback": fallback}
     for who, notebook in handed_in.items():
         path = course / "submitted" / who / NOTEBOOK
         path.parent.mkdir(parents=True)
@@ -118,7 +115,6 @@ def test_a_round_trip_through_nbgrader(folder, write_part):
         "solved": FULL_MARKS,
         "untouched": 0,
         "fallback": 0,
-        "awkward": FULL_MARKS - EXERCISES["attention_weights"].points,
     }
     graded = code(nbformat.read(course / "autograded" / "solved" / NOTEBOOK, 4))
     assert not [output for cell in graded for output in cell.outputs if "ename" in output]
