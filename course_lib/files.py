@@ -11,14 +11,14 @@ _PACKAGE = Path(__file__).parent
 COURSE_ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """Write UTF-8 text so that an interruption leaves the old file or the new one, never half."""
+def write_atomically(path: Path, text: str | bytes) -> None:
+    """Write so that an interruption leaves the old file or the new one. Text becomes UTF-8."""
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with scratch.open("w", encoding="utf-8", newline="\n") as file:
-                file.write(text)
+            with scratch.open("wb") as file:
+                file.write(text.encode("utf-8") if isinstance(text, str) else text)
                 file.flush()
                 os.fsync(file.fileno())
             scratch.replace(path)

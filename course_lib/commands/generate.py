@@ -1,14 +1,21 @@
-"""continue a text with a pretrained model, on the parts in the current folder"""
+"""continue a text with a trained or pretrained model, on the parts in the current folder"""
 
 import argparse
 import contextlib
+import functools
 import itertools
 import json
 import sys
 import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from course_lib.commands.arguments import number
+from course_lib.errors import CourseError
+
+# The new ids, which are computed as they are asked for, and what turns them into text.
+Writing = tuple[Iterator[int], Callable[[Iterable[int]], Iterator[str]]]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--model",
         required=True,
         metavar="NAME_OR_DIR",
-        help="a model's folder, or its Hugging Face name, such as HuggingFaceTB/SmolLM2-135M",
+        help="a folder from course train, a pretrained model's folder, or a Hugging Face name "
+        "such as HuggingFaceTB/SmolLM2-135M",
     )
     add("--tokens", type=number(int, 0), default=50, metavar="N", help="at most N (default: 50)")
     add(
@@ -34,32 +42,64 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from course_lib.lab.generation import Writer, spell
-    from course_lib.lab.pretrained import read_pretrained
+    from course_lib.lab.trainer.checkpoint import holds_run
+    from course_lib.lab.trainer.trainer import arithmetic
     from course_lib.lab.training import seeded
     from course_lib.learner.loading import Loader
 
-    load, out = Loader(), sys.stdout
+    load, out, folder = Loader(), sys.stdout, Path(arguments.model).expanduser()
+    is_trained = holds_run(folder) and not (folder / "config.json").exists()
     # The labels, and anything that a learner's parts print, must not mix with the text.
-    with contextlib.redirect_stdout(sys.stderr), seeded(arguments.seed):
-        model = read_pretrained(arguments.model)
-        ids = model.encode(arguments.prompt)
-        model.require_room(ids.shape[1] + arguments.tokens)
-        model = model.in_pairs(load("halves_to_pairs"))
-        writer = Writer(load, model)
-        load.label(with_swaps=False)
-        if not Path("parts").is_dir():
-            print(
-                "There is no parts folder here. To use your code, run this in your course folder."
-            )
+    with (
+        contextlib.redirect_stdout(sys.stderr),
+        seeded(arguments.seed),
+        arithmetic(threads=1) if is_trained else contextlib.nullcontext(),
+    ):
+        new_ids, spell = (_trained if is_trained else _pretrained)(load, arguments)
+        label(load)
         started = time.perf_counter()
-        new_ids = writer.write(ids, arguments.tokens, arguments.temperature, arguments.top_k)
         if arguments.json:
             token_ids = list(new_ids)
             seconds = time.perf_counter() - started
-            text = arguments.prompt + "".join(spell(model, ids, token_ids))
+            text = arguments.prompt + "".join(spell(token_ids))
             print(json.dumps({"text": text, "token_ids": token_ids, "seconds": seconds}), file=out)
         else:
-            for piece in itertools.chain([arguments.prompt], spell(model, ids, new_ids), ["\n"]):
+            for piece in itertools.chain([arguments.prompt], spell(new_ids), ["\n"]):
                 print(piece, end="", file=out, flush=True)
     return 0
+
+
+def label(load: Any) -> None:
+    """Say whose code is about to run."""
+    load.label(with_swaps=False)
+    if not Path("parts").is_dir():
+        print("There is no parts folder here. To use your code, run this in your course folder.")
+
+
+def _trained(load: Callable[..., Any], arguments: argparse.Namespace) -> Writing:
+    from course_lib.lab.trainer.model import read_trained
+
+    model = read_trained(load, arguments.model)
+    ids = model.encode(arguments.prompt)
+    if model.record.val_loss is None:
+        print(f"This run is unfinished: its weights are from step {model.record.best_step:,}.")
+    return model.write(ids, arguments.tokens, arguments.temperature, arguments.top_k), model.spell
+
+
+def _pretrained(load: Callable[..., Any], arguments: argparse.Namespace) -> Writing:
+    from course_lib.lab.generation import Writer, spell
+    from course_lib.lab.pretrained import read_pretrained
+
+    folder = Path(arguments.model).expanduser()
+    if folder.is_dir() and not any(folder.glob("*.json")):
+        raise CourseError(
+            f"There is no model in {folder}. One from course train has a run.json, and a "
+            "pretrained one has a config.json."
+        )
+    model = read_pretrained(arguments.model)
+    ids = model.encode(arguments.prompt)
+    model.require_room(ids.shape[1] + arguments.tokens)
+    model = model.in_pairs(load("halves_to_pairs"))
+    writer = Writer(load, model)
+    new_ids = writer.write(ids, arguments.tokens, arguments.temperature, arguments.top_k)
+    return new_ids, functools.partial(spell, model, ids)

@@ -1,11 +1,186 @@
-"""train your transformer on a text"""
+"""train your transformer on a text, with the parts in the current folder"""
 
 import argparse
+import contextlib
+import json
+import math
+import os
+import re
+import shlex
+import subprocess
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from course_lib.commands.arguments import number
+from course_lib.commands.generate import label
+from course_lib.errors import CourseError
+
+if TYPE_CHECKING:
+    from course_lib.lab.trainer.job import Job
+
+INTERRUPTED = 130
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    pass
+    add = parser.add_argument
+    add("text", nargs="?", metavar="TEXT", help="a text file, python (the default) or shakespeare")
+    add("--out", metavar="DIR", help="where to keep the run (default: a new folder in ./runs)")
+    add("--preset", choices=["quick", "long"], help="seconds (the default), or a few minutes")
+    add("--target-loss", type=number(float, 0), metavar="X", help="stop at this validation loss")
+    add("--steps", type=number(int, 1), metavar="N", help="at most N (default: the preset's)")
+    add("--learning-rate", type=number(float, 0), metavar="R", help="(default: the preset's)")
+    add("--threads", type=number(int, 1), metavar="N", help="(default: 1 if quick, 2 if long)")
+    add("--seed", type=number(int, 0), help="another seed gives another run (default: 0)")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="(default: cpu)")
+    existing = parser.add_mutually_exclusive_group().add_argument
+    existing("--resume", action="store_true", help="go on with the run in --out")
+    existing("--overwrite", action="store_true", help="replace the run in --out")
+    add("--json", action="store_true", help="print only JSON: val_loss, train_seconds and more")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    raise NotImplementedError
+    if not arguments.out and (arguments.resume or arguments.overwrite):
+        raise CourseError("Say which run you mean, with --out DIR.")
+    from course_lib.lab.trainer import checkpoint
+    from course_lib.lab.trainer.trainer import require_device
+    from course_lib.learner.loading import Loader
+
+    require_device(arguments.device)
+    folder = Path(arguments.out).expanduser() if arguments.out else None
+    if folder and not arguments.resume:
+        checkpoint.require_room(folder, arguments.overwrite)
+    # The labels, and anything that a learner's parts print, must not mix with the result.
+    with contextlib.redirect_stdout(sys.stderr), _naming_the_part(arguments.device):
+        load = Loader()
+        job = _job(load, arguments, folder)
+        label(load)
+        if folder is None:
+            name = re.sub(r"\W+", "-", Path(job.record.source).stem).strip("-")[:40] or "text"
+            folder = checkpoint.numbered_folder(Path("runs"), name)
+        print(_opening(job))
+        ending = job.run(folder)
+        for line in _remarks(job, ending, folder, arguments.device):
+            print(line)
+    print(json.dumps(_result(job, ending, folder)) if arguments.json else _summary(job, folder))
+    return INTERRUPTED if ending == "interrupted" else 0
+
+
+def _job(load: Any, arguments: argparse.Namespace, folder: Path | None) -> "Job":
+    from course_lib.lab.trainer.job import Job
+
+    def given(*names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+    changes = given("steps", "learning_rate", "threads", "device")
+    if "threads" in changes:
+        changes["threads"] = min(changes["threads"], os.cpu_count() or 1)
+    if folder and arguments.resume:
+        job = Job.resumed(load, folder, arguments.text, **changes)
+        for name, value in given("preset", "seed").items():
+            if value != (kept := getattr(job.record, name)):
+                raise CourseError(f"This run began with --{name} {kept}, which cannot be changed.")
+    else:
+        source = "python" if arguments.text is None else arguments.text
+        job = Job.new(load, source, **given("preset", "seed"), **changes)
+    # A target stands until it is reached, or another is given.
+    if arguments.target_loss is not None or job.record.target_reached:
+        job.record.target_loss = arguments.target_loss
+    return job
+
+
+@contextlib.contextmanager
+def _naming_the_part(device: str) -> Iterator[None]:
+    """A part that passed its check can still fail on a real batch, or on another device."""
+    try:
+        yield
+    except (CourseError, OSError):
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [frame for frame in frames if frame.filename.startswith("parts/")]
+        if not theirs:
+            raise
+        where = "" if device == "cpu" else f" It may work only on the CPU, and not on {device}."
+        raise CourseError(
+            f"Training stopped in {theirs[-1].filename}, line {theirs[-1].lineno}: "
+            f"{theirs[-1].line}\n{type(error).__name__}: {error}\n"
+            f"Mend that part in its lesson, or move the file away to use the course's.{where}"
+        ) from None
+
+
+def _opening(job: "Job") -> str:
+    record, size = job.record, sum(tensor.numel() for tensor in job.trainer.best.values())
+    return (
+        f"{Path(record.source).name}: {len(job.text.characters):,} characters, "
+        f"{len(record.vocab):,} of them different. The {record.preset} model has "
+        f"{record.recipe.n_blocks} blocks and {size:,} parameters. Ctrl-C saves and stops."
+    )
+
+
+def _remarks(job: "Job", ending: str, folder: Path, device: str) -> Iterator[str]:
+    record = job.record
+    if record.val_loss is None or ending == "interrupted":
+        where = [] if device == "cpu" else ["--device", device]
+        again = _command("train", "--resume", "--out", folder, *where)
+        yield f"Stopped at step {record.step:,}, and saved. To go on: {again}"
+        return
+    learned_by_heart = ending == "overfitting" or record.best_step < 0.7 * record.step
+    if record.val_loss > math.log(len(record.vocab)) + 1e-3:
+        yield (
+            "The model does no better than an even guess. It needs more steps, or a lower "
+            "--learning-rate, or a text whose last tenth is like the rest."
+        )
+    elif learned_by_heart:
+        yield (
+            f"After step {record.best_step:,} the model grew worse on the validation text: it was "
+            "learning the training text by heart. The weights from that step are the ones kept. "
+            "A longer text would give a better model."
+        )
+    if record.target_reached:
+        yield f"Reached the target loss of {record.target_loss:g} at step {record.best_step:,}."
+    elif record.target_loss is not None:
+        more = "more --steps" if record.preset == "long" else "--preset long, or more --steps"
+        yield (
+            f"The target loss of {record.target_loss:g} was not reached: the best was "
+            f"{record.val_loss:.3f}.{'' if learned_by_heart else f' Try {more}.'}"
+        )
+
+
+def _result(job: "Job", ending: str, folder: Path) -> dict[str, Any]:
+    return {
+        "val_loss": job.record.val_loss,
+        "train_seconds": job.record.train_seconds,
+        "characters": len(job.text.characters),
+        "steps": job.record.step,
+        "best_step": job.record.best_step,
+        "target_reached": job.record.target_reached,
+        "ended_by": ending,
+        "out": str(folder),
+    }
+
+
+def _summary(job: "Job", folder: Path) -> str:
+    from course_lib.lab.trainer.checkpoint import PLOT, SAMPLES
+
+    record = job.record
+    if record.val_loss is None:
+        return f"The unfinished run is in {folder}."
+    # A text can hold control characters, which a terminal would obey.
+    sample = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", job.last_sample)
+    word = next(filter(str.isalpha, job.text.characters[:1000]), None)
+    write = _command("generate", word or "PROMPT", "--model", folder, "--tokens", "500")
+    return (
+        f"\n{sample}\n\nValidation loss {record.val_loss:.3f}, after {record.step:,} steps and "
+        f"{record.train_seconds:.1f} s of training.\n"
+        f"The model is in {folder}, with {PLOT} and {SAMPLES}. To write more: {write}"
+    )
+
+
+def _command(*words: str | Path) -> str:
+    """Spell a command so that it can be pasted into this system's shell."""
+    # A path that starts with a dash would be read as an option.
+    plain = [str(w.absolute() if isinstance(w, Path) and str(w)[0] == "-" else w) for w in words]
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["course", *plain])

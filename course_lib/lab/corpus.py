@@ -1,7 +1,6 @@
 """Text to train on: the Python reference, a named download, or a learner's own file."""
 
 import json
-import re
 from pathlib import Path
 
 import webencodings
@@ -17,9 +16,9 @@ def read_corpus(source: str | Path = "python") -> str:
     """Return the text of "python", of "shakespeare" or of a file, with lines ending in \\n."""
     if source == "python":
         return _python_reference()
-    downloads = json.loads((COURSE_ROOT / "data" / "corpora.json").read_text(encoding="utf-8"))
+    downloads = _downloads()
     if source in downloads:
-        return _read_file(_download(str(source), downloads[source]))
+        return _read_file(_download(str(source), downloads[str(source)]))
     path = Path(source).expanduser()
     if not path.is_file():
         names = ", ".join(repr(name) for name in ["python", *downloads])
@@ -27,6 +26,16 @@ def read_corpus(source: str | Path = "python") -> str:
             f"There is no text file at {path.absolute()}. Give a file's path, or one of: {names}."
         )
     return _read_file(path)
+
+
+def lasting_name(source: str) -> str:
+    """Name a source so that it means the same in any folder."""
+    is_named = source == "python" or source in _downloads()
+    return source if is_named else str(Path(source).expanduser().absolute())
+
+
+def _downloads() -> dict[str, dict[str, str]]:
+    return json.loads((COURSE_ROOT / "data" / "corpora.json").read_text(encoding="utf-8"))
 
 
 def _python_reference() -> str:
@@ -61,17 +70,29 @@ def _download(name: str, entry: dict[str, str]) -> Path:
 
 def _read_file(path: Path) -> str:
     advice = "Save it as plain text with the encoding UTF-8."
+    binary = CourseError(
+        f"{path.name} holds binary data, as a PDF or a Word file does, or is UTF-16 with no "
+        f"byte-order mark. {advice}"
+    )
     try:
         if path.stat().st_size > MAX_MEGABYTES * 2**20:
             raise CourseError(f"{path.name} is over the limit of {MAX_MEGABYTES} MB. Use a part.")
         text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
-    except UnicodeDecodeError:
-        raise CourseError(f"{path.name} is not UTF-8 or UTF-16 text. {advice}") from None
+    except UnicodeDecodeError as error:
+        if error.encoding == "utf-8" and b"\0" in error.object:
+            raise binary from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise CourseError(
+            f"{path.name} is not UTF-8 or UTF-16 text: near line {line:,} it cannot be decoded. "
+            f"It may be in an older encoding, or cut off, or not text at all. {advice}"
+        ) from None
     except OSError as error:
         raise CourseError(f"Could not read {path}: {error.strerror}.") from None
     if "\0" in text:
-        raise CourseError(f"{path.name} holds binary data, not text. {advice}")
-    text = re.sub("\r\n?", "\n", text)
+        raise binary
+    if not text or text.isspace():
+        raise CourseError(f"{path.name} is empty or blank, which is too short to train on.")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if len(text) < MIN_CHARACTERS:
         raise CourseError(
             f"{path.name} is too short to train on: it has {len(text):,} characters, "

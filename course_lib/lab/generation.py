@@ -60,22 +60,25 @@ class Writer:
         self.model.require_room(ids.shape[1] + n_tokens)
         self.forget()
         for _ in range(n_tokens):
-            logits = self.read(ids)
-            if not logits.isfinite().all():
-                raise CourseError("The model's logits are not numbers. Its weights may be damaged.")
-            if temperature < 1e-6:  # any colder, and dividing by it could overflow
-                token = int(logits.argmax())
-            else:
-                if top_k is not None and top_k < logits.shape[-1]:
-                    best = logits.topk(top_k)
-                    logits = torch.full_like(logits, -math.inf).scatter(
-                        -1, best.indices, best.values
-                    )
-                token = self._sample_next(logits, temperature)
+            token = choose(self.read(ids), self._sample_next, temperature, top_k)
             yield token
             if token in self.model.config.end_ids:
                 return
             ids = torch.tensor([[token]])
+
+
+def choose(
+    logits: Tensor, sample_next: Callable[..., int], temperature: float, top_k: int | None
+) -> int:
+    """Choose the next token from (1, V) logits."""
+    if not logits.isfinite().all():
+        raise CourseError("The model's logits are not numbers. Its weights may be damaged.")
+    if temperature < 1e-6:  # any colder, and dividing by it could overflow
+        return int(logits.argmax())
+    if top_k is not None and top_k < logits.shape[-1]:
+        best = logits.topk(top_k)
+        logits = torch.full_like(logits, -math.inf).scatter(-1, best.indices, best.values)
+    return sample_next(logits, temperature)
 
 
 def spell(model: Pretrained, prompt_ids: Tensor, new_ids: Iterable[int]) -> Iterator[str]:
