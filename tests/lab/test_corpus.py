@@ -29,13 +29,18 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, ending):
 @pytest.mark.parametrize(
     "content, message",
     [
-        (b"", "too short"),
+        (b"", "is empty"),
+        (b"\xef\xbb\xbf" + b" \r\n" * 900, "is empty"),
+        (b"ab\r\n" * 666, "it has 1,998 characters"),
+        (b"\x89PNG\r\n\x1a\n\x00\x00" * 900, "binary"),
+        ("words".encode("utf-16-le") * 900, "no byte-order mark"),
+        (b"one\ntwo\ncaf\xe9 " * 900, "near line 3 "),
         (b"PK\x03\x04\x00\x00" * 900, "binary"),
         ("été".encode("cp1252") * 900, "not UTF-8"),
         (b"a" * (2**20 + 1), "over the limit"),
         (None, "no text file"),
     ],
-    ids=["empty", "binary", "code page", "large", "missing"],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, monkeypatch, content, message):
     monkeypatch.setattr(corpus, "MAX_MEGABYTES", 1)

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from course_lib.errors import CourseError
 from course_lib.lab.trainer.checkpoint import Record
+from course_lib.lab.trainer.recipe import PRESETS
 from course_lib.lab.trainer.trainer import Trainer
 
 Ending = Literal["steps", "target", "overfitting", "interrupted"]
@@ -137,7 +138,7 @@ def _whole_loss(
         if interrupted.is_set():
             raise InterruptedError
 
-    with tqdm(desc="validating", total=len(starts), unit="window", leave=False, delay=2) as bar:
+    with tqdm(desc="validating", total=len(starts), unit="window", leave=False, delay=5) as bar:
         try:
             return trainer.loss(tensors, starts, advance)
         except InterruptedError:
@@ -146,12 +147,13 @@ def _whole_loss(
 
 def _finite(loss: float, record: Record) -> float:
     if not math.isfinite(loss):
+        lower = min(record.recipe.learning_rate, PRESETS["quick"].learning_rate) / 4
         raise CourseError(
             f"Training blew up at step {record.step:,}: the loss is no longer a number. The last "
             "checkpoint is from before that, and is unharmed.\n"
-            f"Try again with --learning-rate {record.recipe.learning_rate / 4:.2g}. If that blows "
-            "up too, look in your parts for a log(0) or an exp that overflows: cross_entropy and "
-            "softmax are the usual places."
+            f"Train again with --learning-rate {lower:.2g} (and --overwrite, for the same --out). "
+            "If that blows up too, look in your parts for a log(0) or an exp that overflows: "
+            "cross_entropy and softmax are the usual places."
         )
     return loss
 
