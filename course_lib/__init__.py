@@ -9,12 +9,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from course_lib.exercises import judge
     from course_lib.learner.notebook import check, hint, load, solution
-    from course_lib.learner.report import progress
+    from course_lib.learner.report import progress, roadmap
     from course_lib.learner.results import scoreboard
 
-__all__ = ["check", "hint", "judge", "load", "progress", "scoreboard", "solution"]
+__all__ = ["check", "hint", "judge", "load", "progress", "roadmap", "scoreboard", "solution"]
 
-_HOMES = {"judge": "exercises", "progress": "learner.report", "scoreboard": "learner.results"}
+_HOMES = {
+    "judge": "exercises",
+    "progress": "learner.report",
+    "roadmap": "learner.report",
+    "scoreboard": "learner.results",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -103,6 +103,14 @@ LESSONS = (
 LESSON_OF = {name: lesson for lesson in LESSONS for name in lesson.exercises}
 
 
+def require_lesson(number: object) -> Lesson:
+    """Return the lesson with a number such as "03"."""
+    for lesson in LESSONS:
+        if lesson.number == str(number).zfill(2):
+            return lesson
+    raise CourseError(f'There is no lesson {number!r}. They go from "00" to "{lesson.number}".')
+
+
 def require_exercise(name: object) -> str:
     """Return the name if an exercise has it; otherwise say which was probably meant."""
     if isinstance(name, str) and name in LESSON_OF:

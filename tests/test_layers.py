@@ -10,18 +10,19 @@ import pytest
 import course_lib
 
 FORBIDDEN = {
-    "lab": "reference|learner|exercises|teaching|cli",
-    "display": "reference|learner|exercises|teaching|cli",
-    "checking": "reference|exercises|learner|teaching|display|cli",
-    "exercises": "learner|teaching|cli",
-    "learner": "teaching|cli",
+    "lab": "reference|learner|exercises|teaching|commands|cli",
+    "display": "reference|learner|exercises|teaching|commands|cli",
+    "explore": "reference|learner|exercises|teaching|commands|cli",
+    "checking": "reference|exercises|learner|teaching|display|commands|cli",
+    "exercises": "learner|teaching|commands|cli",
+    "learner": "teaching|commands|cli",
 }
 
 
 @pytest.mark.parametrize("package", FORBIDDEN)
 def test_a_package_imports_only_from_below(package):
     pattern = rf"(?m)^\s*(from|import) course_lib(\.| import .*\b)({FORBIDDEN[package]})\b"
-    files = list((Path(course_lib.__file__).parent / package).glob("*.py"))
+    files = list((Path(course_lib.__file__).parent / package).rglob("*.py"))
     assert files
     assert [f.name for f in files if re.search(pattern, f.read_text(encoding="utf-8"))] == []
 

@@ -1,5 +1,6 @@
 """The order of judging: results, untouched inputs, properties, gradients."""
 
+from dataclasses import replace
 from typing import Any
 
 from course_lib.checking import describe
@@ -10,7 +11,7 @@ from course_lib.checking.explaining import changed_input, explain_failure
 from course_lib.checking.gradients import check_gradients, trained_inputs
 from course_lib.checking.isolation import isolated
 from course_lib.checking.running import Answer
-from course_lib.checking.trials import run_trial
+from course_lib.checking.trials import run_trial, telling_matrices
 from course_lib.checking.verdict import Refused, Verdict, accept, refuse
 
 
@@ -43,7 +44,7 @@ def compare_with_oracle(answer: Answer, cases: list[Case]) -> Verdict:
     exercise = answer.exercise
     trials = [run_trial(answer, case) for case in cases]
     if not all(trial.right for trial in trials):
-        return explain_failure(answer, trials)
+        return replace(explain_failure(answer, trials), compared=telling_matrices(trials))
     for trial in trials:
         if trial.outcome.changed:
             return changed_input(trial.outcome.changed)

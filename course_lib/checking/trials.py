@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from torch import Tensor
+
 from course_lib.checking import describe
 from course_lib.checking.exercise import Case, Exercise
 from course_lib.checking.running import Answer, Outcome
-from course_lib.checking.values import copy, same
+from course_lib.checking.values import agrees, copy, is_plain_tensor, same
 
 
 @dataclass(frozen=True)
@@ -41,3 +43,17 @@ def run_trial(answer: Answer, case: Case) -> Trial:
 
 def first_failure(trials: list[Trial]) -> Trial:
     return next(trial for trial in trials if not trial.right)
+
+
+def telling_matrices(trials: list[Trial]) -> tuple[Tensor, Tensor, Tensor] | None:
+    """Find the first wrong matrix in a result of the right shape: (got, wanted, where wrong)."""
+    for trial in trials:
+        got, want = trial.got, trial.want
+        if not (is_plain_tensor(got) and isinstance(want, Tensor)) or got.is_complex():
+            continue
+        if got.shape == want.shape and want.ndim > 1:
+            wrong = ~agrees(got, want, trial.case.slack)
+            if wrong.any():
+                index = tuple(wrong.nonzero()[0, :-2].tolist())
+                return got.detach()[index], want.detach()[index], wrong[index]
+    return None

@@ -1,7 +1,9 @@
 """What a check concludes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from torch import Tensor
 
 Status = Literal["passed", "not written", "not yet", "other convention", "write it yourself"]
 
@@ -14,6 +16,8 @@ class Verdict:
     message: str
     mistake: str | None = None
     status: Status = "not yet"
+    # For a picture: a matrix of a wrong result, the wanted matrix, and where they differ.
+    compared: tuple[Tensor, Tensor, Tensor] | None = field(default=None, repr=False, compare=False)
 
 
 class Refused(Exception):

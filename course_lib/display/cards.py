@@ -7,13 +7,9 @@ import re
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
-COLOURS = {
-    "good": "#009E73",
-    "bad": "#D55E00",
-    "warning": "#E69F00",
-    "note": "#0072B2",
-    "quiet": "#999999",
-}
+from course_lib.display.palette import BLUE, GREEN, GREY, ORANGE, RED
+
+COLOURS = {"good": GREEN, "bad": RED, "warning": ORANGE, "note": BLUE, "quiet": GREY}
 
 
 def card(headline: str, body: str, tone: str, footer: str = "") -> None:

@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyBboxPatch
 from torch import Tensor
 
-from course_lib.display.picture import BLUE, COLOURS, GREY, INK, ORANGE, Picture, canvas, styled
+from course_lib.display.palette import BLUE, COLOURS, GREY, INK, ORANGE
+from course_lib.display.picture import Picture, canvas, styled
 
 
 def shapes(steps: Mapping[str, Tensor]) -> None:

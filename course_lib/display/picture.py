@@ -12,17 +12,7 @@ import matplotlib
 from cycler import cycler
 from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
-BLUE, ORANGE, GREEN, RED, PINK, SKY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-)
-COLOURS = [BLUE, ORANGE, GREEN, RED, PINK, SKY]
-GREY, INK = "#8A8A8A", "#222222"
+from course_lib.display.palette import COLOURS
 
 STYLE: Any = {
     "figure.facecolor": "white",  # opaque, so that it reads on a dark page too

@@ -9,15 +9,12 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from course_lib.display.picture import BLUE, GREY, INK, ORANGE, Picture, canvas, styled
+from course_lib.display.palette import BLUE, GREY, INK, ORANGE, SIGNED, SIZES
+from course_lib.display.panels import visible
+from course_lib.display.picture import Picture, canvas, styled
 from course_lib.lab.training import Run
 
 DASHES = ["-", "--", "-.", ":"]
-
-
-def visible(token: object) -> str:
-    """Spell a token so that spaces and line ends can be seen."""
-    return str(token).replace(" ", "␣").replace("\n", "↵") if str(token).isspace() else str(token)
 
 
 def _numbers(values: Any) -> np.ndarray:
@@ -56,7 +53,7 @@ def heatmap(
         axes.set(title=name, xlabel=x, facecolor="#DDDDDD")
         image = axes.imshow(
             matrix,
-            cmap="RdBu" if signed else "Blues",
+            cmap=SIGNED if signed else SIZES,
             vmin=-top if signed else 0,
             vmax=top,
             aspect="equal" if cell >= 0.24 or height >= 9 else "auto",
@@ -109,6 +106,32 @@ def bars(
     axes.xaxis.set_major_formatter("{x:,.10g}")
     axes.locator_params("x", nbins=6)
     axes.margins(x=0.2)
+    return picture
+
+
+@styled
+def spreads(panels: Mapping[str, Mapping[str, Sequence[float]]], title: str, x: str) -> Picture:
+    """Draw a dot for each repeat of each named run, in panels that share the first one's rows."""
+    names = list(next(iter(panels.values())))
+    picture = canvas(title, 8.4, 0.36 * len(names) + 1.3)
+    all_axes = picture.subplots(1, len(panels), squeeze=False, sharey=True)[0]
+    for axes, (heading, runs) in zip(all_axes, panels.items(), strict=True):
+        for row, name in enumerate(names):
+            values = np.array(runs.get(name, []), dtype=float)
+            colour = BLUE if row else ORANGE
+            heights = row + 0.1 * (np.arange(len(values)) - (len(values) - 1) / 2)
+            axes.plot(values, heights, "o", color=colour, markersize=4 if values[1:].size else 6)
+            if not (values.size and np.isfinite(values).all()):
+                label = "blew up" if values.size else "not run"
+            else:
+                label = f"{values.mean():.2f}"
+                label += f"  ({values.min():.2f} to {values.max():.2f})" if values[1:].size else ""
+                if not row:
+                    axes.axvline(values.mean(), color=ORANGE, linewidth=1, zorder=0)
+            axes.text(1.02, row, label, transform=axes.get_yaxis_transform(), va="center", size=9)
+        axes.set(title=heading, xlabel=x, ylim=(len(names) - 0.5, -0.5))
+        axes.grid(axis="y", color="#EEEEEE")
+    all_axes[0].set_yticks(range(len(names)), names)
     return picture
 
 

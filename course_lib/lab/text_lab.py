@@ -1,7 +1,7 @@
 """Training, measuring and sampling a character-level model on one text."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,16 @@ from torch import Tensor
 
 from course_lib.errors import CourseError
 from course_lib.lab.corpus import read_corpus
-from course_lib.lab.training import LEARNING_RATE, Model, Run, Weights, fit, repeatable
+from course_lib.lab.training import (
+    LEARNING_RATE,
+    Batches,
+    Model,
+    Run,
+    Weights,
+    fit,
+    fit_all,
+    repeatable,
+)
 
 PARTS = ("encode", "decode", "shift_targets", "cross_entropy", "train_step", "sample_next")
 
@@ -50,12 +59,16 @@ class Lab:
 
     def batch(self, seed: int = 0) -> tuple[Tensor, Tensor]:
         """Return one batch of training inputs and targets, each (B, T)."""
-        with repeatable(seed):
-            return self._next_batch()
+        return self._batches(seed)()
 
-    def _next_batch(self) -> tuple[Tensor, Tensor]:
-        starts = torch.randint(len(self.train_ids) - self.context, (self.batch_size, 1))
-        return self._shift(self.train_ids[starts + torch.arange(self.context + 1)])
+    def _batches(self, seed: int) -> Batches:
+        generator, room = torch.Generator().manual_seed(seed), len(self.train_ids) - self.context
+
+        def next_batch() -> tuple[Tensor, Tensor]:
+            starts = torch.randint(room, (self.batch_size, 1), generator=generator)
+            return self._shift(self.train_ids[starts + torch.arange(self.context + 1)])
+
+        return next_batch
 
     def _shift(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         inputs, targets = self._parts["shift_targets"](windows)
@@ -73,9 +86,32 @@ class Lab:
     ) -> Run:
         """Train `model(ids, weights)` on random windows, and print its validation loss."""
         step = self._parts["train_step"]
-        curve = fit(name, model, weights, self._next_batch, step, steps, learning_rate, seed)
-        blew_up = not all(map(math.isfinite, curve))
-        run = Run(name, model, weights, curve, math.nan if blew_up else self.loss(model, weights))
+        curve = fit(name, model, weights, self._batches(seed), step, steps, learning_rate, seed)
+        return self._finish(name, model, weights, curve, steps)
+
+    def train_all(
+        self,
+        models: Mapping[str, tuple[Model, Weights]],
+        steps: int,
+        learning_rate: float = LEARNING_RATE,
+        seeds: Mapping[str, int] | None = None,
+    ) -> list[Run]:
+        """Train named (model, weights) pairs side by side. Each ends as it would with `train`.
+
+        They all get the same batches, but for those that `seeds` gives a seed of their own.
+        """
+        jobs = {
+            name: (model, weights, self._batches((seeds or {}).get(name, 0)))
+            for name, (model, weights) in models.items()
+        }
+        curves = fit_all(jobs, self._parts["train_step"], steps, learning_rate)
+        return [self._finish(name, *models[name], curves[name], steps) for name in models]
+
+    def _finish(
+        self, name: str, model: Model, weights: Weights, curve: list[float], steps: int
+    ) -> Run:
+        loss = self.loss(model, weights) if all(map(math.isfinite, curve)) else math.nan
+        run = Run(name, model, weights, curve, loss, steps * self.batch_size * self.context)
         print(run)
         return run
 

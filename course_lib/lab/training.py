@@ -2,7 +2,9 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -10,16 +12,19 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
+from course_lib.display.watching import watching
+from course_lib.errors import CourseError
 from course_lib.lab.claims import quick
 from course_lib.lab.weights import all_tensors
 
 Weights = dict[str, Any]
 Model = Callable[[Tensor, Weights], Tensor]  # (ids, weights) to logits
+Batches = Callable[[], tuple[Tensor, Tensor]]  # gives the next inputs and targets
 
 LEARNING_RATE = 6e-3
 QUICK_STEPS = 5
+THREADS = 3  # torch lets go of Python's lock while it computes; more threads only queue for it
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,12 +36,15 @@ class Run:
     weights: Weights
     curve: list[float]  # the loss on each step's batch
     loss: float  # on held-out text; NaN if training blew up
+    characters: int | None = None  # how many it was set to train on: steps × batch × context
 
     def __call__(self, ids: Tensor) -> Tensor:
         with torch.no_grad():
             return self.model(ids, self.weights)
 
     def __repr__(self) -> str:
+        if math.isfinite(self.loss) and self.loss > 1e3:
+            return f"{self.name}: validation loss {self.loss:,.0f}"
         if math.isfinite(self.loss):
             return f"{self.name}: validation loss {self.loss:.3f}"
         return f"{self.name}: blew up at step {len(self.curve)} (the loss is no longer a number)"
@@ -73,11 +81,35 @@ def repeatable(seed: int) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+def _descend(
+    model: Model,
+    weights: Weights,
+    next_batch: Batches,
+    train_step: Callable[..., float],
+    steps: int,
+    learning_rate: float,
+) -> Iterator[float]:
+    optimizer = torch.optim.AdamW(
+        all_tensors(weights), learning_rate, betas=(0.9, 0.99), fused=True
+    )
+
+    def losses() -> Iterator[float]:
+        for step in range(steps):
+            share = min(10 * (step + 1) / steps, 1, 2 * (1 - step / steps))
+            optimizer.param_groups[0]["lr"] = learning_rate * share
+            loss = train_step(lambda ids: model(ids, weights), *next_batch(), optimizer)
+            yield loss
+            if not math.isfinite(loss):
+                return
+
+    return losses()
+
+
 def fit(
     name: str,
     model: Model,
     weights: Weights,
-    next_batch: Callable[[], tuple[Tensor, Tensor]],
+    next_batch: Batches,
     train_step: Callable[..., float],
     steps: int,
     learning_rate: float = LEARNING_RATE,
@@ -89,19 +121,43 @@ def fit(
     Training stops early if the loss stops being a number.
     """
     steps = min(steps, QUICK_STEPS) if quick() else steps
-    optimizer = torch.optim.AdamW(
-        all_tensors(weights), learning_rate, betas=(0.9, 0.99), fused=True
-    )
-    curve = []
-    with repeatable(seed), tqdm(total=steps, desc=name, unit="step", mininterval=0.3) as bar:
-        for step in range(steps):
-            share = min(10 * (step + 1) / steps, 1, 2 * (1 - step / steps))
-            optimizer.param_groups[0]["lr"] = learning_rate * share
-            inputs, targets = next_batch()
-            loss = train_step(lambda ids: model(ids, weights), inputs, targets, optimizer)
+    curve: list[float] = []
+    with repeatable(seed), watching({name: curve}, steps) as refresh:
+        for loss in _descend(model, weights, next_batch, train_step, steps, learning_rate):
             curve.append(loss)
-            bar.set_postfix_str(f"batch loss {loss:.2f}", refresh=False)
-            bar.update()
-            if not math.isfinite(loss):
-                break
+            refresh()
     return curve
+
+
+def fit_all(
+    jobs: Mapping[str, tuple[Model, Weights, Batches]],
+    train_step: Callable[..., float],
+    steps: int,
+    learning_rate: float = LEARNING_RATE,
+) -> dict[str, list[float]]:
+    """Do as `fit` for several models side by side, each on a thread, with batches of its own."""
+    tensors = [id(tensor) for _, w, _ in jobs.values() for tensor in set(all_tensors(w))]
+    if len(set(tensors)) < len(tensors):
+        raise CourseError("Models that train side by side cannot share weights: use copy_weights.")
+    steps = min(steps, QUICK_STEPS) if quick() else steps
+    curves: dict[str, list[float]] = {name: [] for name in jobs}
+    stop = threading.Event()
+
+    def work(curve: list[float], losses: Iterator[float]) -> None:
+        while not stop.is_set() and (loss := next(losses, None)) is not None:
+            curve.append(loss)
+
+    with repeatable(0), watching(curves, steps) as refresh, ThreadPoolExecutor(THREADS) as pool:
+        try:
+            running = {
+                pool.submit(work, curves[name], _descend(*job, train_step, steps, learning_rate))
+                for name, job in jobs.items()
+            }
+            while running:
+                ended, running = wait(running, timeout=0.1)
+                for job in ended:
+                    job.result()  # raises what the job raised
+                refresh()
+        finally:
+            stop.set()  # after an error or an interruption, the others stop at their next step
+    return curves

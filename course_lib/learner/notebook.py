@@ -8,9 +8,13 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from IPython.core.getipython import get_ipython
+from IPython.display import display
+
 from course_lib import reference
 from course_lib.checking import Verdict
 from course_lib.display.cards import card
+from course_lib.display.difference import AXES, difference
 from course_lib.errors import CheckFailed, CourseError
 from course_lib.exercises import EXERCISES, judge
 from course_lib.learner.capture import part_meant
@@ -39,6 +43,8 @@ def check(function: Callable[..., Any]) -> None:
             footer += " The version that passed earlier is still saved."
         tone = "note" if verdict.status == "not written" else "bad"
         card(f"{name}: {status}", verdict.message + _unloaded(name, verdict), tone, footer)
+        if verdict.compared and name in AXES and get_ipython():
+            display(difference(name, *verdict.compared))
         raise CheckFailed(f"{name}: {status}\n{verdict.message}")
     try:
         source = save_part(Path.cwd(), name, function)

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+from course_lib.display.diagram import block_diagram
+from course_lib.display.sheet import Sheet
 from course_lib.errors import CourseError
 from course_lib.learner.folder import find_copies
 from course_lib.learner.parts import read_part
-from course_lib.syllabus import LESSON_OF, LESSONS
+from course_lib.syllabus import LESSON_OF, LESSONS, require_lesson
 
 
 def progress(folder: str | Path = ".") -> None:
@@ -16,13 +18,7 @@ def progress(folder: str | Path = ".") -> None:
             f"{folder.absolute()} is not a course folder. "
             "Name the folder that holds your lessons, or make one with `course start`."
         )
-    done, broken = set(), []
-    for name in LESSON_OF:
-        try:
-            if read_part(folder, name):
-                done.add(name)
-        except CourseError as error:
-            broken.append(str(error))
+    done, broken = _survey(folder)
     for lesson in LESSONS:
         left = [name for name in lesson.exercises if name not in done]
         count = f"{len(lesson.exercises) - len(left)}/{len(lesson.exercises)}"
@@ -33,3 +29,20 @@ def progress(folder: str | Path = ".") -> None:
         print(f"Next: {following}, in {LESSON_OF[following].name}.ipynb")
     for message in broken:
         print(f"\n{message}")
+
+
+def roadmap(lesson: str) -> Sheet:
+    """Draw the whole model, with this lesson's piece highlighted and your finished ones ticked."""
+    return block_diagram(require_lesson(lesson).number, _survey(Path())[0])
+
+
+def _survey(folder: Path) -> tuple[set[str], list[str]]:
+    """Return the parts that pass, and a message for each saved one that does not."""
+    done, broken = set(), []
+    for name in LESSON_OF:
+        try:
+            if read_part(folder, name):
+                done.add(name)
+        except CourseError as error:
+            broken.append(str(error))
+    return done, broken

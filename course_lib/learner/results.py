@@ -12,6 +12,7 @@ from course_lib.syllabus import LESSONS
 
 # Lessons 02 to 09 each train one model for the scoreboard.
 ROWS = {lesson.number: lesson.title for lesson in LESSONS[2:10]}
+UNSTATED_TRAINING = 800 * 16 * 64  # in characters, for a record that does not say
 
 
 def scoreboard(lesson: str, run: Run) -> plot.Picture:
@@ -19,30 +20,34 @@ def scoreboard(lesson: str, run: Run) -> plot.Picture:
     if lesson not in ROWS:
         raise CourseError(f"The scoreboard has rows for lessons {', '.join(map(repr, ROWS))}.")
     loss = run.loss if math.isfinite(run.loss) else None
-    record = {"format": 1, "name": run.name, "loss": loss}
+    record = {"format": 1, "name": run.name, "loss": loss, "characters": run.characters}
     write_atomically(Path("results", f"{lesson}.json"), json.dumps(record) + "\n")
 
     recorded = {number: row for number in ROWS if (row := _read(number))}
-    rows = {n: recorded.get(n, (ROWS[n], None)) for n in ROWS if n <= max(recorded)}
-    before = [loss for n, (_, loss) in recorded.items() if n < lesson and math.isfinite(loss)]
+    rows: dict[str, float | None] = {}
+    before = []
+    for number in (n for n in ROWS if n <= max(recorded)):
+        name, value, characters = recorded.get(number, (ROWS[number], None, None))
+        # A model that trained on more text is no fair rival.
+        if characters and run.characters and characters != run.characters:
+            name += f" ({characters / run.characters:.2g}× the training)"
+        elif number < lesson and value is not None and math.isfinite(value):
+            before.append(value)
+        rows[f"{number}  {name}"] = value
     title = "Your models so far"
     if before and loss is not None:
         change = loss - before[-1]
-        title += (
-            f": this one is {abs(change):.2f} {'worse' if change > 0 else 'better'} than the last"
-        )
-    return plot.bars(
-        {f"{number}  {name}": loss for number, (name, loss) in rows.items()},
-        title=title,
-        x="validation loss (nats; lower is better)",
-        highlight=f"{lesson}  {run.name}",
-    )
+        how = f"{abs(change):.2f} {'worse' if change > 0 else 'better'} than"
+        title += f": this one is {how if abs(change) >= 0.005 else 'level with'} the last"
+    x = "validation loss (nats; lower is better)"
+    return plot.bars(rows, title, x, highlight=f"{lesson}  {run.name}")
 
 
-def _read(lesson: str) -> tuple[str, float] | None:
-    """Return a lesson's model and loss. A missing or damaged record counts as not run."""
+def _read(lesson: str) -> tuple[str, float, int] | None:
+    """Return a lesson's model, loss and training. A missing or damaged record counts as not run."""
     try:
         record = json.loads(Path("results", f"{lesson}.json").read_bytes())
-        return str(record["name"]), math.nan if record["loss"] is None else float(record["loss"])
-    except (OSError, ValueError, LookupError, TypeError):
+        loss = math.nan if record["loss"] is None else float(record["loss"])
+        return str(record["name"]), loss, int(record.get("characters", UNSTATED_TRAINING) or 0)
+    except (OSError, ValueError, LookupError, TypeError, OverflowError):
         return None

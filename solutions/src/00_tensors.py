@@ -20,11 +20,17 @@ import time
 import torch
 from torch import Tensor
 
-from course_lib import check, hint, load, solution
-from course_lib.display import draw, plot
+from course_lib import check, explore, hint, load, roadmap, solution
+from course_lib.display import plot
 
 torch.manual_seed(0)  # the same "random" numbers each time you run the lesson
 torch.set_printoptions(precision=2, sci_mode=False)
+
+# %% [markdown]
+# Here is the whole model that you will build. None of it needs to make sense yet. Every lesson opens with this map, with the day's work in orange and a tick on each piece that you have finished.
+
+# %%
+roadmap("00")
 
 # %% [markdown]
 # ## One number at a time is too slow
@@ -212,18 +218,18 @@ from course_lib.reference import softmax
 check(softmax)
 
 # %% [markdown]
-# Shifting the scores changes nothing, but *multiplying* them does. Try other factors here.
+# Shifting the scores should change nothing. What about *dividing* them? The number that we divide by is called the **temperature**.
+#
+# The next cell is an **explorer**: a picture with controls, which calls your function again whenever you move one.
+#
+# **Predict.** What will the probabilities do as the temperature goes towards 0? And when it is very high?
 
 # %%
 my_softmax = load("softmax")
-scores = torch.tensor([2.0, 1.0, 0.0])
-factors = [0.1, 1, 5]
-plot.heatmap(
-    my_softmax(torch.stack([scores * factor for factor in factors])),  # stack makes them rows
-    "Larger scores give a sharper choice",
-    rows=[f"scores × {factor}" for factor in factors],
-    columns=["sat", "ran", "flew"],
-)
+explore.temperature(my_softmax)
+
+# %% [markdown]
+# A low temperature makes the scores large, and their differences with them, so the best word takes everything. **Larger scores give a sharper choice.** A high one evens the shares out. The shift does nothing at any temperature.
 
 # %% [markdown]
 # ## How wrong was the guess?
@@ -323,7 +329,7 @@ plot.lines(
 # %% [markdown]
 # ## The shape trace
 #
-# Every lesson ends by following real tensors through the model so far, at a realistic size: a text of **50 tokens** (words or pieces of words),
+# Every lesson ends by following the tensors through the model so far, at a realistic size: a text of **50 tokens** (words or pieces of words),
 # each described by **512** numbers. The whole course uses the same letters for the axes.
 #
 # | letter | counts | in the trace |
@@ -334,21 +340,16 @@ plot.lines(
 # | `F` | neurons in a hidden layer | 1,024 |
 # | `V` | different tokens that exist: the **vocabulary** | 50,000 |
 #
-# **Predict** the three shapes before you run it.
+# The trace sends a text through three layers, of `F`, `D` and then `V` neurons, and then through softmax. It keeps `F` at twice `D`.
+# The weights and biases that training may change are called **parameters**.
+#
+# **Predict.** What is the shape after each step? If the text gets longer, does the model need more parameters?
 
 # %%
-x = torch.randn(50, 512)
-w, b = torch.randn(512, 1024), torch.zeros(1024)
-draw.shapes(
-    {
-        "one text": x,
-        "after a layer of 1,024 neurons": my_linear(x, w, b),
-        "a batch of 4 texts, after the same layer": my_linear(torch.randn(4, 50, 512), w, b),
-    }
-)
+explore.shapes(load, "00")
 
 # %% [markdown]
-# A layer changes the last axis and nothing else. Keep an eye on the 50: it will survive every step of the course.
+# A layer changes the last axis and nothing else, and the same parameters serve a text of any length. Keep an eye on the 50: it will survive every step of the course.
 #
 # ## What to remember
 #

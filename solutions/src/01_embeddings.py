@@ -17,12 +17,15 @@ from collections import Counter
 import torch
 from torch import Tensor
 
-from course_lib import check, hint, load, solution
+from course_lib import check, explore, hint, load, roadmap, solution
 from course_lib.display import draw, plot
 from course_lib.lab import read_corpus
 
 torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
+
+# %%
+roadmap("01")
 
 # %%
 draw.flow(
@@ -140,17 +143,15 @@ plot.lines(
 # %% [markdown]
 # The first words are " a" and " the". Each carries the space before it, as the tokens of real models do.
 #
-# To cut up a new text, replay the merges in the same order. Put a sentence of your own in the list.
+# To cut up a new text, replay the merges in the same order: `for pair in merges: tokens = merge_pair(tokens, pair)`. The explorer does that with your function. Type a sentence of your own, and slide the merges back to 0.
+#
+# **Predict.** Which will take fewer tokens, "the object" or "the wombat"?
 
 # %%
-for sentence in ["the object is not in the sequence", "a wombat juggles by the river bank"]:
-    pieces = list(sentence)
-    for pair in merges:
-        pieces = my_merge_pair(pieces, pair)
-    print(f"{len(sentence)} characters, {len(pieces)} tokens: {'|'.join(pieces)}")
+explore.tokeniser(my_merge_pair, merges, vocab)
 
 # %% [markdown]
-# Words that are common in *this* corpus tend to come out whole, though the first word of a text lacks its space and may be cut differently. Others fall apart into small pieces, but they can still be spelled. Nobody told the algorithm what a word is.
+# Words that are common in *this* corpus tend to come out whole, though the first word of a text lacks its space and may be cut differently. Others fall apart into small pieces, but they can still be spelled, unless they use a character that the corpus lacks. Nobody told the algorithm what a word is.
 #
 # Real vocabularies are built this way, with 50,000 merges or more. The models that we train will keep to single characters, because a small vocabulary
 # trains in seconds. Nothing after this point depends on what a token is.
@@ -247,12 +248,11 @@ plot.heatmap(
 # Here, then, is the question of this course. **"Bank" starts as the same vector beside a river and beside a loan. What has to happen for the two to differ?**
 #
 # ## The shape trace
+#
+# **Predict.** A text of 50 tokens uses at most 50 rows of the table. Which of the three sliders change the number of parameters? Which change the shape of the result?
 
 # %%
-table = torch.randn(50_000, 512)
-ids = torch.randint(50_000, (50,))
-draw.shapes({"table (V, D)": table, "ids (T,)": ids, "vectors (T, D)": my_embed(ids, table)})
-print(f"\nThe table holds {table.numel():,} numbers. This text uses at most 50 of its rows.")
+explore.shapes(load, "01")
 
 # %% [markdown]
 # ## What to remember

@@ -18,7 +18,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from course_lib import check, hint, load, scoreboard, solution
+from course_lib import check, explore, hint, load, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, count_numbers, new_weights, read_corpus
 
@@ -27,6 +27,9 @@ torch.set_printoptions(precision=2, sci_mode=False)
 
 # Your work from earlier lessons. Today's exercises may call it.
 softmax, cross_entropy, encode, embed = load("softmax", "cross_entropy", "encode", "embed")
+
+# %%
+roadmap("02")
 
 # %% [markdown]
 # ## Text comes with its own answers
@@ -91,19 +94,18 @@ train_ids, val_ids = ids[:cut], ids[cut:]
 counts = my_count_table(train_ids, V) + 0.1
 probabilities = counts / counts.sum(dim=-1, keepdim=True)  # (V, V)
 
-letters = " abcdefghijklmnopqrstuvwxyz"
-shown = encode(letters, vocab)
-plot.heatmap(
-    probabilities[shown][:, shown],  # only those rows, and then only those columns
-    'Each row is a guess at the next character: after "q" comes "u"',
-    rows=letters,
-    columns=letters,
-    x="next character",
-    y="current character",
-)
+# %% [markdown]
+# Each row of this table is a guess at the next character. Type in the box, and the explorer looks up the row for you.
+#
+# **Predict.** After which letter is the table surest of what comes next? Will it guess differently after "seq" and after "Iraq"?
+
+# %%
+explore.bigram(probabilities, vocab)
 
 # %% [markdown]
-# How good is it? `cross_entropy` wants logits, and the logarithm of a probability is a perfectly good logit, since softmax undoes the logarithm.
+# After "q" it all but knows that "u" is next, whatever came before. Most rows are far less sure.
+#
+# How good is the whole table? `cross_entropy` wants logits, and the logarithm of a probability is a perfectly good logit, since softmax undoes the logarithm.
 
 # %%
 inputs, targets = my_shift_targets(val_ids)
@@ -175,7 +177,6 @@ check(tied_head)
 
 # %% [markdown]
 # Now the model. In this course a model is a plain function of the ids and a dictionary of weights. `new_weights` takes the shapes, and fills them with small random numbers.
-# The numbers that training may change are also called the model's **parameters**.
 
 # %%
 my_mlp, my_tied_head = load("mlp", "tied_head")
@@ -230,7 +231,7 @@ check(train_step)
 #
 # To write, the model turns the last row into probabilities, draws *one* token at random, adds it to the text, and runs again. This is called **sampling**.
 #
-# Dividing the logits by a **temperature** before the softmax controls how daring the draw is:
+# Dividing the logits by a **temperature** before the softmax, as in lesson 00, controls how daring the draw is:
 #
 # | temperature | the logits `[2, 1, 0]` become | probabilities |
 # |--:|:--|:--|
@@ -250,17 +251,17 @@ check(sample_next)
 # %% [markdown]
 # ## Train it
 #
-# `Lab` holds the corpus and does the repeating, with your functions. At each step it cuts 16 random stretches out of the training text, makes 64 inputs and targets from each with your `shift_targets`,
-# and calls your `train_step`. It lowers the learning rate through the second half, so that the weights settle. At the end it measures the validation loss.
+# `Lab` holds the corpus and does the repeating, with your functions. At each step it cuts 16 random stretches out of the training text, makes 32 inputs and targets from each with your `shift_targets`,
+# and calls your `train_step`. That length is called the `context`. It lowers the learning rate through the second half, so that the weights settle. At the end it measures the validation loss.
+#
+# `lab.train` trains one model. `lab.train_all` takes several, each as a name, a function and its weights, and trains them side by side on the same batches. Watch the losses fall as they go.
 #
 # **Predict.** We train three MLPs, with 4, 32 and 512 hidden neurons. How far below the count table will the widest one get?
 
 # %%
-lab = Lab(load)
-runs = [
-    lab.train(f"MLP, {hidden} hidden", bigram_mlp, bigram_weights(hidden), steps=800)
-    for hidden in (4, 32, 512)
-]
+lab = Lab(load, context=32)
+models = {f"MLP, {hidden} hidden": (bigram_mlp, bigram_weights(hidden)) for hidden in (4, 32, 512)}
+runs = lab.train_all(models, steps=800)
 
 # %%
 narrow, middle, wide = runs
@@ -311,24 +312,15 @@ scoreboard("02", wide)
 
 # %% [markdown]
 # ## The shape trace
+#
+# **Predict.** Which is the largest tensor that the model makes? How many parameters does the head add?
 
 # %%
-table, w_in, w_out = torch.randn(50_000, 512), torch.randn(512, 1024), torch.randn(1024, 512)
-x = embed(torch.randint(50_000, (50,)), table)
-rewritten = my_mlp(x, w_in, w_out)
-logits = my_tied_head(rewritten, table)
-draw.shapes(
-    {
-        "table (V, D)": table,
-        "embedded (T, D)": x,
-        "inside the MLP (T, F)": x @ w_in,
-        "after the MLP (T, D)": rewritten,
-        "logits (T, V)": logits,
-        "the row that sampling uses (V,)": logits[-1],
-    }
-)
+explore.shapes(load, "02")
 
 # %% [markdown]
+# The logits dwarf everything else, and sampling uses only their last row. The tied head adds no parameters at all.
+#
 # ## What to remember
 #
 # - The target at each position is the next token, so one text gives many examples at once.

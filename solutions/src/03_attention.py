@@ -18,7 +18,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from course_lib import check, hint, load, scoreboard, solution
+from course_lib import check, explore, hint, load, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, fit, new_weights, recall
 
@@ -29,6 +29,9 @@ torch.set_printoptions(precision=2, sci_mode=False)
 softmax, embed, mlp, tied_head, train_step = load(
     "softmax", "embed", "mlp", "tied_head", "train_step"
 )
+
+# %%
+roadmap("03")
 
 # %% [markdown]
 # ## A game that no bigram can win
@@ -264,6 +267,25 @@ from course_lib.reference import attention
 check(attention)
 
 # %% [markdown]
+# ## Follow one query
+#
+# Now watch your functions work on a whole sentence. The vectors are still made up. Each word gets a random query and key of width 16, but "bank" looks for a word that sets the topic:
+# *river*, *boat*, *fish*, *rowed*, *water* or *stream*, whose value is water, or *loan*, *cash*, *money*, *paid*, *cheque* or *debt*, whose value is money.
+#
+# **Predict**, and then try each:
+#
+# 1. As it stands, does "bank" come out as water or as money? What if you switch the mask off?
+# 2. Switch the mask back on, and move the query to the last word, whose query is random. What happens to its weights without the scale?
+# 3. Type a sentence in which "bank" comes out as money, with the mask on.
+
+# %%
+explore.attention(load)
+
+# %% [markdown]
+# With the mask, "bank" can use only the clues that come before it. Without it, "paid" and "cash" pull it towards money, from a future that would not exist yet if the model were writing.
+# And without the scale, even a query that is looking for nothing hands most of its attention to one word, by luck.
+
+# %% [markdown]
 # ## Let the model invent its own queries
 #
 # We made up `q`, `k` and `v`. A model makes them from each token's vector `x`, with three matrices that it learns: `x @ w_q`, `x @ w_k` and `x @ w_v`.
@@ -325,13 +347,13 @@ plot.heatmap(
 # In the game, the order of the facts did not matter. In text it does: to spell a word, the model needs *the letter just before this one*.
 # But a key is made from a token's vector alone, so it says what the token is, and nothing about where it is.
 #
-# For now we patch this with **learned positions**: a second table with one vector for each of the 64 places in the text, added to the token's own vector.
+# For now we patch this with **learned positions**: a second table with one vector for each of the 32 places in the text, added to the token's own vector.
 # It is a stopgap, and lesson 07 replaces it.
 #
 # **Predict.** We train three models: attention alone, attention with positions, and attention with positions but *no mask*. Which gets the lowest loss? Which writes best?
 
 # %%
-lab = Lab(load)
+lab = Lab(load, context=32)
 shapes = attention_shapes | {"table": (len(lab.vocab), D)}
 with_positions = shapes | {"positions": (lab.context, D)}
 
@@ -340,9 +362,12 @@ def unmasked_model(ids, w):
     return attention_model(ids, w, make_mask=lambda n: torch.ones(n, n, dtype=torch.bool))
 
 
-alone = lab.train("attention alone", attention_model, new_weights(shapes), steps=800)
-honest = lab.train("+ attention, positions", attention_model, new_weights(with_positions), 800)
-cheat = lab.train("no mask", unmasked_model, new_weights(with_positions), steps=800)
+models = {
+    "attention alone": (attention_model, new_weights(shapes)),
+    "+ attention, positions": (attention_model, new_weights(with_positions)),
+    "no mask": (unmasked_model, new_weights(with_positions)),
+}
+alone, honest, cheat = lab.train_all(models, steps=800)
 
 # %%
 floor = lab.bigram_floor()
@@ -400,20 +425,10 @@ for name, mask in (("causal mask", my_causal_mask(6)), ("no mask", torch.ones(6,
 # %% [markdown]
 # ## The shape trace
 #
-# **Predict.** One of these shapes has no 512 in it. Which?
+# **Predict.** One of today's tensors has no 512 in its shape. Which? What happens to it when the text gets twice as long?
 
 # %%
-x = torch.randn(50, 512)
-q, k, v = (x @ torch.randn(512, 512) for _ in range(3))
-mask = my_causal_mask(50)
-draw.shapes(
-    {
-        "embedded (T, D)": x,
-        "q, and also k and v (T, D)": q,
-        "scores, mask and weights (T, T)": my_attention_weights(q, k, mask),
-        "after attention (T, D)": my_attention(q, k, v, mask),
-    }
-)
+explore.shapes(load, "03")
 
 # %% [markdown]
 # The 50 appears twice in the weights: every token against every token. Double the text, and that table is four times as large.

@@ -14,7 +14,7 @@
 import torch
 from torch import Tensor
 
-from course_lib import check, hint, load, scoreboard, solution
+from course_lib import check, explore, hint, load, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, count_numbers, new_weights
 
@@ -25,6 +25,9 @@ torch.set_printoptions(precision=2, sci_mode=False)
 embed, mlp, tied_head, causal_mask, attention_weights, attention = load(
     "embed", "mlp", "tied_head", "causal_mask", "attention_weights", "attention"
 )
+
+# %%
+roadmap("04")
 
 # %% [markdown]
 # ## One blend loses the order
@@ -168,7 +171,7 @@ check(multi_head_attention)
 
 # %%
 my_multi_head_attention = load("multi_head_attention")
-lab = Lab(load)
+lab = Lab(load, context=32)
 V, D = len(lab.vocab), 64
 shapes = {"table": (V, D), "positions": (lab.context, D), "w_in": (D, 256), "w_out": (256, D)}
 shapes |= {"w_q": (D, D), "w_k": (D, D), "w_v": (D, D), "w_o": (D, D)}
@@ -184,8 +187,11 @@ def model_with(n_heads):
     return model
 
 
-one = lab.train("one head", model_with(1), new_weights(shapes), steps=800)
-four = lab.train("+ four heads", model_with(4), new_weights(shapes), steps=800)
+models = {
+    "one head": (model_with(1), new_weights(shapes)),
+    "+ four heads": (model_with(4), new_weights(shapes)),
+}
+one, four = lab.train_all(models, steps=800)
 
 # %%
 print(f"parameters: {count_numbers(one.weights):,} and {count_numbers(four.weights):,}")
@@ -195,7 +201,9 @@ plot.loss_curves([one, four], "The same weights, cut into four, learn more", lab
 # %% [markdown]
 # ## What did the heads do with it?
 #
-# Nothing told the heads to differ, apart from their random starting numbers. Let us recompute their weights on a short text, and look. Try a text of your own, of up to 64 characters.
+# Nothing told the heads to differ, apart from their random starting numbers. Let us recompute their weights on a short text, and look.
+#
+# **Predict.** At the end of a word, will the four heads look at the same letter? Move the query along, and then type a text of your own.
 
 
 # %%
@@ -205,16 +213,7 @@ def head_patterns(ids, w):
     return attention_weights(q, k, causal_mask(ids.shape[1]))  # (B, H, T, T)
 
 
-phrase = "the function"
-patterns = head_patterns(lab.encode(phrase).unsqueeze(0), four.weights)[0]
-plot.heatmap(
-    {f"head {h}": patterns[h] for h in range(4)},
-    "Four heads read the same text in different ways",
-    rows=phrase,
-    columns=phrase,
-    x="key",
-    y="query",
-)
+explore.heads(lambda text: head_patterns(lab.encode(text).unsqueeze(0), four.weights)[0])
 
 # %% [markdown]
 # A dark main diagonal is a head that reads its own position. A stripe just under the diagonal is one that reads the character before.
@@ -268,23 +267,15 @@ scoreboard("04", four)
 
 # %% [markdown]
 # ## The shape trace
+#
+# **Predict.** Go from 8 heads to 16. Which shapes change? Does the number of parameters?
 
 # %%
-x = torch.randn(1, 50, 512)
-q, k, v = (my_split_heads(x @ torch.randn(512, 512), 8) for _ in range(3))
-found = attention(q, k, v, causal_mask(50))
-draw.shapes(
-    {
-        "embedded (T, D)": x[0],  # [0] leaves out the batch axis
-        "q, k and v, split (H, T, Dh)": q[0],
-        "weights (H, T, T)": attention_weights(q, k, causal_mask(50))[0],
-        "what the heads found (H, T, Dh)": found[0],
-        "merged (T, D)": my_merge_heads(found)[0],
-        "after w_o (T, D)": my_merge_heads(found)[0] @ torch.randn(512, 512),
-    }
-)
+explore.shapes(load, "04")
 
 # %% [markdown]
+# More heads are narrower heads, with the same parameters. Only the attention weights take more room: one `(T, T)` table for each head.
+#
 # ## What to remember
 #
 # - Heads are narrow attentions that run side by side. They add no parameters.

@@ -16,7 +16,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from course_lib import check, hint, load, scoreboard, solution
+from course_lib import check, explore, hint, load, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, new_weights
 
@@ -28,6 +28,9 @@ cross_entropy, embed, mlp, tied_head, multi_head_attention = load(
     "cross_entropy", "embed", "mlp", "tied_head", "multi_head_attention"
 )
 
+# %%
+roadmap("05")
+
 # %% [markdown]
 # ## Deeper should be better
 #
@@ -35,17 +38,17 @@ cross_entropy, embed, mlp, tied_head, multi_head_attention = load(
 # going from letters to words, say. Large models have dozens.
 #
 # To pile blocks up, it helps to treat every layer alike, as a function that takes `x` and returns a tensor of the same shape. `layers_of` wraps each layer up with its weights.
-# (`lambda x: ...` is a short way to write a function of `x`.) `[block] * n_blocks` repeats only the shapes: each block gets its own weights. To save time, the deep models in this lesson read 32 characters at once, and not 64.
+# (`lambda x: ...` is a short way to write a function of `x`.) `[block] * n_blocks` repeats only the shapes: each block gets its own weights. To save time, the deep models in this lesson read 16 characters at once, and not 32.
 
 # %%
-short_lab = Lab(load, context=32)
+short_lab = Lab(load, context=16)
 V, D = len(short_lab.vocab), 64
 
 
 def fresh_weights(n_blocks):
     block = {"w_q": (D, D), "w_k": (D, D), "w_v": (D, D), "w_o": (D, D)}
     block |= {"w_in": (D, 256), "w_out": (256, D)}
-    return new_weights({"table": (V, D), "positions": (64, D), "blocks": [block] * n_blocks})
+    return new_weights({"table": (V, D), "positions": (32, D), "blocks": [block] * n_blocks})
 
 
 def two_layers(b):
@@ -185,6 +188,16 @@ plot.lines(
 )
 
 # %% [markdown]
+# Could we have saved the plain model by starting with larger weights? The explorer sends a signal up an untrained model made of your layers, and a gradient back down, and measures both.
+#
+# **Predict.** With residuals off, is there a size of weights that keeps both curves level? How close to that size must you be? Then switch the residuals on, and make the weights small.
+
+# %%
+explore.depth(load)
+
+# %% [markdown]
+# Without residuals there is only a narrow band that nearly works, and each added block narrows it. With them, small weights are safe at any depth. Large ones still make both curves climb, which is the next lesson's problem.
+#
 # Now train again, with the same starting weights and the same batches. Only the plus sign is new.
 
 
@@ -234,14 +247,17 @@ plot.bars(
 #
 # ## Does it help a single block?
 #
-# For the scoreboard we go back to one block, 64 characters and 800 steps, so that the bars can be compared.
+# For the scoreboard we go back to one block, 32 characters and 800 steps, so that the bars can be compared.
 #
 # **Predict.** Two layers are too few for the gradient to vanish. Will residuals change anything?
 
 # %%
-lab = Lab(load)
-before = lab.train("one block, plain", plain_model, fresh_weights(1), steps=800)
-after = lab.train("+ residuals", residual_model, fresh_weights(1), steps=800)
+lab = Lab(load, context=32)
+models = {
+    "one block, plain": (plain_model, fresh_weights(1)),
+    "+ residuals": (residual_model, fresh_weights(1)),
+}
+before, after = lab.train_all(models, steps=800)
 claim(after.loss < before.loss - 0.05, "Residuals help even a single block.")
 print(lab.sample(after, "If the object "))
 scoreboard("05", after)
@@ -250,16 +266,14 @@ scoreboard("05", after)
 # They do. A likely reason is that the current token now reaches the MLP and the head for free, which leaves all four heads to look at other tokens.
 #
 # ## The shape trace
+#
+# **Predict.** Which tensors in a block must have the same shape as the embedding? When you add blocks, which shapes change?
 
 # %%
-x = torch.randn(1, 50, 512)
-w_q, w_k, w_v, w_o = torch.randn(4, 512, 512)  # unpacks as four (512, 512) matrices
-update = multi_head_attention(x, w_q, w_k, w_v, w_o, 8)
-summed = my_residual_step(x, lambda x: multi_head_attention(x, w_q, w_k, w_v, w_o, 8))
-draw.shapes({"stream (T, D)": x[0], "update (T, D)": update[0], "their sum (T, D)": summed[0]})
+explore.shapes(load, "05")
 
 # %% [markdown]
-# You can only add tensors that fit. That is why every layer, whatever it does inside, comes back to width `D`.
+# You can only add tensors that fit. That is why every layer, whatever it does inside, comes back to width `D`. And since a block returns the shape that it was given, more blocks add parameters and change no shape.
 #
 # ## What to remember
 #

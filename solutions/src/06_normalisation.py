@@ -17,7 +17,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from course_lib import check, hint, load, scoreboard, solution
+from course_lib import check, explore, hint, load, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, new_weights
 
@@ -29,6 +29,9 @@ embed, mlp, tied_head, multi_head_attention, residual_step = load(
     "embed", "mlp", "tied_head", "multi_head_attention", "residual_step"
 )
 
+# %%
+roadmap("06")
+
 # %% [markdown]
 # ## A model that blows up
 #
@@ -36,7 +39,7 @@ embed, mlp, tied_head, multi_head_attention, residual_step = load(
 # Each comes with a vector called a `gain`, which we ignore for now.
 
 # %%
-short_lab = Lab(load, context=32)
+short_lab = Lab(load, context=16)
 V, D = len(short_lab.vocab), 64
 
 
@@ -44,7 +47,7 @@ def fresh_weights(n_blocks):
     block = {"w_q": (D, D), "w_k": (D, D), "w_v": (D, D), "w_o": (D, D), "gain_1": (D,)}
     block |= {"w_in": (D, 256), "w_out": (256, D), "gain_2": (D,)}
     return new_weights(
-        {"table": (V, D), "positions": (64, D), "blocks": [block] * n_blocks, "final_gain": (D,)}
+        {"table": (V, D), "positions": (32, D), "blocks": [block] * n_blocks, "final_gain": (D,)}
     )
 
 
@@ -140,24 +143,15 @@ from course_lib.reference import rms_norm
 check(rms_norm)
 
 # %% [markdown]
-# **Predict.** We give both norms `[1, 3, 5, 7]`, then the same times 10, then the same plus 10. Which rows will come out equal?
+# **Predict.** We give both norms `[1, 3, 5, 7]`. Which of them will notice if you multiply it by 10? If you add 10? What if you multiply it by 0.0001, so that `eps` is no longer tiny beside it?
 
 # %%
 my_layer_norm, my_rms_norm = load("layer_norm", "rms_norm")
-EPS = 1e-5
-x = torch.tensor([1.0, 3.0, 5.0, 7.0])
-three = torch.stack([x, x * 10, x + 10])
-plot.heatmap(
-    {
-        "LayerNorm": my_layer_norm(three, torch.ones(4), torch.zeros(4), EPS),
-        "RMSNorm": my_rms_norm(three, torch.ones(4), EPS),
-    },
-    "Both undo a scaling; only LayerNorm undoes a shift",
-    rows=["x", "x × 10", "x + 10"],
-    x="number within the vector",
-)
+explore.norms(my_layer_norm, my_rms_norm)
 
 # %% [markdown]
+# Both undo a scaling, until the vector is so small that `eps` takes over and lets it fade to zero. Only LayerNorm undoes a shift. And in both, one huge number squashes the others together.
+#
 # We will use RMSNorm from here on.
 #
 # ## Where does the norm go?
@@ -202,6 +196,7 @@ check(pre_norm_step)
 
 # %%
 my_pre_norm_step, my_rms_norm = load("pre_norm_step", "rms_norm")
+EPS = 1e-5
 
 
 def norm(x, gain):
@@ -242,13 +237,26 @@ plot.lines(
 # %% [markdown]
 # With pre-norm the stream does grow, but only by adding an update of a fixed size each time. It no longer feeds on itself. Since it does not end at size 1, a pre-norm model has one **final norm**, just before the head.
 #
+# Here is the explorer from lesson 05, with one more switch.
+#
+# **Predict.** Which of the four settings of the two switches keeps the signal in range at *every* size of weights? Could norms do the job with no residuals?
+
+# %%
+explore.depth(load, with_norms=True)
+
+# %% [markdown]
+# Norms keep the sizes in range, with residuals or without. But size is not everything: a layer that replaces `x` still blurs what `x` said. In lesson 09 you will train a model that has norms and no residuals, and see how far it gets.
+#
 # ## The learning rate, again
 #
 # **Predict.** Post-norm had the flattest line. Will it train best?
 
 # %%
-pre = short_lab.train("pre-norm", model_with(pre_norm, norm), fresh_weights(6), 200, FAST)
-post = short_lab.train("post-norm", model_with(post_norm), fresh_weights(6), 200, FAST)
+models = {
+    "pre-norm": (model_with(pre_norm, norm), fresh_weights(6)),
+    "post-norm": (model_with(post_norm), fresh_weights(6)),
+}
+pre, post = short_lab.train_all(models, 200, learning_rate=FAST)
 claim(max(pre.curve + post.curve) < 20, "Neither normalised model explodes.")
 claim(pre.loss < post.loss - 0.2, "Pre-norm learns much more than post-norm at this rate.")
 plot.loss_curves([wild, pre, post], "At a high learning rate, only pre-norm gets anywhere")
@@ -263,9 +271,12 @@ plot.loss_curves([wild, pre, post], "At a high learning rate, only pre-norm gets
 # **Predict.** Back to one block, at the usual learning rate, where nothing was blowing up. Heads and residuals each took a few tenths off the loss. What will the norm do?
 
 # %%
-lab = Lab(load)
-without = lab.train("no norm", model_with(no_norm), fresh_weights(1), steps=800)
-normed = lab.train("+ RMSNorm", model_with(pre_norm, norm), fresh_weights(1), steps=800)
+lab = Lab(load, context=32)
+models = {
+    "no norm": (model_with(no_norm), fresh_weights(1)),
+    "+ RMSNorm": (model_with(pre_norm, norm), fresh_weights(1)),
+}
+without, normed = lab.train_all(models, steps=800)
 change = normed.loss - without.loss
 print(f"With the norm, the loss is {abs(change):.2f} {'higher' if change > 0 else 'lower'}.")
 claim(abs(change) < 0.15, "In one block, at a safe rate, the norm makes a small difference.")
@@ -277,19 +288,11 @@ scoreboard("06", normed)
 # without searching for the one learning rate that works. A run of ten seconds can simply be tried again. A run of ten weeks cannot.
 #
 # ## The shape trace
+#
+# **Predict.** With one block, how many norms are there? How many parameters does each add?
 
 # %%
-x, gain = torch.randn(50, 512), torch.ones(512)
-w_in, w_out = torch.randn(512, 1024), torch.randn(1024, 512)
-draw.shapes(
-    {
-        "stream (T, D)": x,
-        "one RMS for each token (T, 1)": x.square().mean(dim=-1, keepdim=True).sqrt(),
-        "one gain for each number (D,)": gain,
-        "the layer's copy (T, D)": norm(x, gain),
-        "stream + update (T, D)": pre_norm(x, lambda x: mlp(x, w_in, w_out), gain),
-    }
-)
+explore.shapes(load, "06")
 
 # %% [markdown]
 # ## What to remember

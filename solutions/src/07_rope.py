@@ -9,7 +9,7 @@
 # - write rotary position embedding, or RoPE: `rope_frequencies`, `rope` and `rope_attention`;
 # - write a test that tells real RoPE from fakes: `acts_like_rope`.
 #
-# **What the model so far cannot do.** It has no idea of "the token before me". All that it knows about order comes from the stopgap of lesson 03: a separate learned vector for each of 64 places.
+# **What the model so far cannot do.** It has no idea of "the token before me". All that it knows about order comes from the stopgap of lesson 03: a separate learned vector for each of 32 places.
 
 # %%
 import math
@@ -18,7 +18,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from course_lib import check, hint, load, scoreboard, solution
+from course_lib import check, explore, hint, load, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, count_numbers, new_weights
 
@@ -33,13 +33,16 @@ multi_head_attention, rms_norm, pre_norm_step = load(
     "multi_head_attention", "rms_norm", "pre_norm_step"
 )
 
+# %%
+roadmap("07")
+
 # %% [markdown]
 # ## Attention sees a bag of tokens
 #
 # Here is the one-block model of lesson 06. We will want to change its attention layer today, so `model_with` takes that as an argument. We train it with and without the table of learned positions.
 
 # %%
-lab = Lab(load)
+lab = Lab(load, context=32)
 V, D, EPS = len(lab.vocab), 64, 1e-5
 shapes = {"table": (V, D), "w_q": (D, D), "w_k": (D, D), "w_v": (D, D), "w_o": (D, D)}
 shapes |= {"w_in": (D, 256), "w_out": (256, D), "gain_1": (D,), "gain_2": (D,), "gain_3": (D,)}
@@ -61,9 +64,12 @@ def plain_attention(x, w):
     return multi_head_attention(x, w["w_q"], w["w_k"], w["w_v"], w["w_o"], 4)
 
 
-with_table = shapes | {"positions": (64, D)}
-blind = lab.train("no positions", model_with(plain_attention), new_weights(shapes), 800)
-learned = lab.train("learned positions", model_with(plain_attention), new_weights(with_table), 800)
+with_table = shapes | {"positions": (32, D)}
+models = {
+    "no positions": (model_with(plain_attention), new_weights(shapes)),
+    "learned positions": (model_with(plain_attention), new_weights(with_table)),
+}
+blind, learned = lab.train_all(models, steps=800)
 
 # %% [markdown]
 # **Predict.** "The functio" and "ciT uehnfto" have the same letters, and the same last letter. Will the model with no positions expect an "n" after the first, more than after the second?
@@ -86,8 +92,8 @@ assert abs(chance_of_n(blind, texts[0]) - chance_of_n(blind, texts[1])) < 1e-4
 #
 # The learned table mends this, but clumsily.
 #
-# - To learn "look one back", it must learn that place 8 goes with place 7, and 9 with 8, and 10 with 9: 63 separate facts.
-# - It has no vector for a 65th place.
+# - To learn "look one back", it must learn that place 8 goes with place 7, and 9 with 8, and 10 with 9: 31 separate facts.
+# - It has no vector for a 33rd place.
 #
 # What matters in text is rarely *where* a token is. It is **how far back** it is. We want a query at position $m$ and a key at position $n$ to get a score that depends on what they say and on $m - n$, and on nothing else.
 #
@@ -211,6 +217,16 @@ draw.clocks(
 # %% [markdown]
 # A dot product of long vectors is the sum of the dot products of their pairs. Each of those depends only on the distance, so the total does too.
 #
+# **Predict.** Move the query and the key *together*. What will the hands do? What will the score do? Then move only the query, one step at a time: which pair notices most?
+
+# %%
+explore.clocks(my_rope)
+
+# %% [markdown]
+# Moved together, every hand turns, but the angle between each two hands stays put, and so does the score. One step apart changes the fast pair a great deal, and the slow pair hardly at all.
+#
+# That was a query and a key that start out equal, so the score peaks at distance 0. With other vectors it can peak anywhere, which is how a head learns a favourite distance.
+#
 # **Predict.** We put one random query at every position, and one random key at every position, and draw all the scores. What pattern must appear? And if each position had a vector *added* instead, as with the table?
 
 # %%
@@ -320,7 +336,7 @@ plot.loss_curves([blind, learned, rotary], "RoPE learns sooner than the table do
 # %% [markdown]
 # The table has to discover, place by place, what RoPE is given from the first step. That head start is the clearest difference; by the end, the table has made up much of it.
 #
-# RoPE can also *compute* an angle for position 65, or 6,500. That does not mean that the model will work there: it has never seen the slow pairs turned so far apart.
+# RoPE can also *compute* an angle for position 33, or 3,300. That does not mean that the model will work there: it has never seen the slow pairs turned so far apart.
 # Models can be stretched to longer texts by slowing their clocks, but that usually takes some more training.
 
 # %%
@@ -329,21 +345,11 @@ scoreboard("07", rotary)
 
 # %% [markdown]
 # ## The shape trace
+#
+# **Predict.** In lesson 06, a longer text needed a larger table of positions. Does the number of parameters still depend on `T`? What shape does `rope` give?
 
 # %%
-my_rope_frequencies = load("rope_frequencies")
-x = torch.randn(1, 50, 512)
-w_q, w_k, w_v, w_o = torch.randn(4, 512, 512)
-q = split_heads(x @ w_q, 8)
-draw.shapes(
-    {
-        "q, split (H, T, Dh)": q[0],
-        "positions (T,)": torch.arange(50),
-        "frequencies (Dh / 2,)": my_rope_frequencies(64, 10_000.0),
-        "q, turned (H, T, Dh)": my_rope(q, torch.arange(50), 10_000.0)[0],
-        "the layer's update (T, D)": my_rope_attention(x, w_q, w_k, w_v, w_o, 8, 10_000.0)[0],
-    }
-)
+explore.shapes(load, "07")
 
 # %% [markdown]
 # ## What to remember

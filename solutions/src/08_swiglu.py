@@ -15,7 +15,7 @@
 import torch
 from torch import Tensor
 
-from course_lib import check, hint, load, scoreboard, solution
+from course_lib import check, explore, hint, load, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, count_numbers, new_weights
 
@@ -26,6 +26,9 @@ torch.set_printoptions(precision=2, sci_mode=False)
 embed, mlp, tied_head, rms_norm, pre_norm_step, rope_attention = load(
     "embed", "mlp", "tied_head", "rms_norm", "pre_norm_step", "rope_attention"
 )
+
+# %%
+roadmap("08")
 
 # %% [markdown]
 # ## Only straight lines
@@ -105,11 +108,21 @@ from course_lib.reference import swiglu
 check(swiglu)
 
 # %% [markdown]
-# Can it multiply? Since $\sigma(a) + \sigma(-a) = 1$, we have $\text{silu}(a) - \text{silu}(-a) = a$. So two hidden neurons, with gates $a$ and $-a$ and both with the content $b$, should give exactly $a \cdot b$.
-# We can set those weights by hand.
+# Here is one hidden neuron of your layer, with its two inputs on sliders.
+#
+# **Predict.** The content is 3. Where must the gate's input be to let exactly that through? To block it? Can the output be negative, and how negative?
 
 # %%
 my_swiglu = load("swiglu")
+explore.gate(my_silu, my_swiglu)
+
+# %% [markdown]
+# An input of about 1.28 passes the content unchanged. Both 0 and anything very negative block it, and between those two the gate flips it, by 0.28 at most.
+#
+# Can the layer multiply? Since $\sigma(a) + \sigma(-a) = 1$, we have $\text{silu}(a) - \text{silu}(-a) = a$. So two hidden neurons, with gates $a$ and $-a$ and both with the content $b$, should give exactly $a \cdot b$.
+# We can set those weights by hand.
+
+# %%
 w_gate = torch.tensor([[1.0, -1.0], [0.0, 0.0]])  # the gates read a, and -a
 w_up = torch.tensor([[0.0, 0.0], [1.0, 1.0]])  # both neurons carry b
 w_down = torch.tensor([[1.0, 0.0], [-1.0, 0.0]])  # output 0 is the first minus the second
@@ -170,8 +183,8 @@ print(f"SwiGLU, F = {F}: {count_numbers(new_weights(gated_shapes)):,} parameters
 # **Predict.** Which will be larger: the gap between ReLU and SwiGLU, or the gap between one seed and another?
 
 # %%
-short_lab = Lab(load, context=32)
-shared = {"table": (len(short_lab.vocab), D), "gain_1": (D,), "gain_2": (D,), "gain_3": (D,)}
+lab = Lab(load, context=32)
+shared = {"table": (len(lab.vocab), D), "gain_1": (D,), "gain_2": (D,), "gain_3": (D,)}
 shared |= {"w_q": (D, D), "w_k": (D, D), "w_v": (D, D), "w_o": (D, D)}
 
 
@@ -189,11 +202,13 @@ def model(ids, w):
     return tied_head(rms_norm(x, w["gain_3"], EPS), w["table"])
 
 
-runs = {"ReLU": [], "SwiGLU": []}
+models, seeds = {}, {}
 for kind, shapes in (("ReLU", relu_shapes), ("SwiGLU", gated_shapes)):
     for seed in range(3):
-        weights = new_weights(shared | shapes, seed)
-        runs[kind].append(short_lab.train(f"{kind}, seed {seed}", model, weights, 400, seed=seed))
+        name = f"{kind}, seed {seed}"
+        models[name], seeds[name] = (model, new_weights(shared | shapes, seed)), seed
+six = lab.train_all(models, steps=400, seeds=seeds)
+runs = {"ReLU": six[:3], "SwiGLU": six[3:]}
 
 # %%
 losses = {kind: torch.tensor([run.loss for run in runs[kind]]) for kind in runs}
@@ -202,9 +217,9 @@ for kind, three in losses.items():
 gap = losses["SwiGLU"].mean() - losses["ReLU"].mean()
 print(f"SwiGLU is {abs(gap):.3f} {'worse' if gap > 0 else 'better'} on average.")
 claim(abs(gap) < 0.1, "At this size, the gate changes the loss by little.")
-plot.bars(
-    {run.name: run.loss for kind in runs for run in runs[kind]},
-    "Six runs, and not much between them",
+plot.spreads(
+    {"one dot for each seed": {kind: three.tolist() for kind, three in losses.items()}},
+    "The seed moves the loss about as much as the gate does",
     x="validation loss (nats)",
 )
 
@@ -217,7 +232,6 @@ plot.bars(
 # Here is the full-length run for the scoreboard. Read its change from the last bar with those spans in mind.
 
 # %%
-lab = Lab(load)
 gated = lab.train("+ SwiGLU", model, new_weights(shared | gated_shapes), steps=800)
 print(lab.sample(gated, "If the object "))
 scoreboard("08", gated)
@@ -226,18 +240,11 @@ scoreboard("08", gated)
 # ## The shape trace
 #
 # The trace keeps its round hidden width of 1,024. (The matched one would be 1,365.)
+#
+# **Predict.** How many tensors of shape `(T, F)` does SwiGLU make before it multiplies? Which step of the block has the most parameters?
 
 # %%
-x = torch.randn(50, 512)
-w_gate, w_up, w_down = torch.randn(512, 1024), torch.randn(512, 1024), torch.randn(1024, 512)
-draw.shapes(
-    {
-        "stream (T, D)": x,
-        "gate (T, F)": my_silu(x @ w_gate),
-        "up (T, F)": x @ w_up,
-        "the layer's update (T, D)": my_swiglu(x, w_gate, w_up, w_down),
-    }
-)
+explore.shapes(load, "08")
 
 # %% [markdown]
 # ## Where the parameters sit

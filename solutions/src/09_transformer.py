@@ -18,9 +18,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from course_lib import check, hint, load, progress, scoreboard, solution
+from course_lib import check, explore, hint, load, progress, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, count_numbers, new_weights
+from course_lib.lab.ablation import ablate, recorded_ablation
 
 torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
@@ -29,6 +30,9 @@ torch.set_printoptions(precision=2, sci_mode=False)
 embed, tied_head, rms_norm, pre_norm_step, rope_attention, swiglu = load(
     "embed", "tied_head", "rms_norm", "pre_norm_step", "rope_attention", "swiglu"
 )
+
+# %%
+roadmap("09")
 
 # %% [markdown]
 # ## The block
@@ -133,7 +137,7 @@ check(count_parameters)
 my_transformer, my_count_parameters, matched_hidden_width = load(
     "transformer", "count_parameters", "matched_hidden_width"
 )
-lab = Lab(load)
+lab = Lab(load, context=32)
 V, D, N_BLOCKS = len(lab.vocab), 64, 2
 F = matched_hidden_width(D)
 N_HEADS, BASE, EPS = 4, 10_000.0, 1e-5
@@ -166,7 +170,7 @@ scoreboard("09", final)
 # A loss is easier to feel as $e^{\text{loss}}$, the **perplexity**: the model is as unsure as if it were choosing evenly among that many characters.
 # Knowing nothing, that was about 100. For the bigram it was about 13.
 #
-# Now let it write. Change the prompt and the temperature; another `seed=` gives another draw.
+# Now let it write.
 
 # %%
 print(f"perplexity {torch.tensor(final.loss).exp():.1f}\n")
@@ -174,8 +178,18 @@ for temperature in (0.4, 0.8):
     print(f"{temperature}: {lab.sample(final, 'If the object ', 250, temperature)}\n")
 
 # %% [markdown]
-# It spells the common words, and has the tone of a manual. It makes no sense, and with a hundred thousand parameters and half a minute of training it could not.
+# It spells the common words, and has the tone of a manual. It makes no sense, and with a hundred thousand parameters and a few seconds of training it could not.
 # A large model runs the same forward pass, with thousands of times more of both.
+#
+# To see how such a text comes about, slow it down. In the playground, each step of the *characters* slider draws one character from the bars, adds it to the text, and runs your model again. Another *draw* is another throw of the dice.
+#
+# **Predict.** Where will the model be surest: at the start of a word, or near its end? At a very low temperature, will the draw matter?
+
+# %%
+explore.sampling(load("softmax"), lab, final)
+
+# %% [markdown]
+# After a space, many letters are possible. A few letters into a word there is often only one. So the sense of the text, such as it is, hangs on a few open choices, and the temperature decides how boldly they are made.
 #
 # ## Take it apart
 #
@@ -186,64 +200,61 @@ for temperature in (0.4, 0.8):
 # %%
 mlp, layer_norm = load("mlp", "layer_norm")
 swaps = {
-    "no attention": {"rope_attention": lambda x, *weights: torch.zeros_like(x)},
+    "whole": {},
+    "no attention": {"rope_attention": lambda x, *rest: torch.zeros_like(x)},
+    "one head": {"rope_attention": lambda x, *rest: rope_attention(x, *rest[:4], 1, BASE)},
     "no RoPE": {"rope": lambda x, positions, base: x},
     "no residuals": {"residual_step": lambda x, layer: layer(x)},
     "no norms": {"rms_norm": lambda x, gain, eps: x},
     "LayerNorm": {"rms_norm": lambda x, gain, eps: layer_norm(x, gain, torch.zeros(D), eps)},
     "ReLU MLP": {"swiglu": lambda x, w_gate, w_up, w_down: mlp(x, w_up, w_down)},
 }
-variants = {name: load("transformer", **swap) for name, swap in swaps.items()}
+
+
+def variant(swap):
+    forward = load("transformer", **swap)
+    return lambda ids, w: forward(ids, w, N_HEADS, BASE, EPS)
+
+
+def shapes_with(hidden_width):
+    return transformer_shapes(V, D, hidden_width, N_BLOCKS)
+
+
+variants = {name: variant(swap) for name, swap in swaps.items()}
 
 # %% [markdown]
-# Each variant is trained from scratch, on a short run with 16 characters of context. The whole model goes twice, with two seeds, to show how much is luck. The ReLU MLP gets its usual width of `4 * D`, so that it uses as many weights as SwiGLU.
+# Taking a part out also takes its weights away, and a smaller model might lose for that reason alone. So `ablate` widens each variant's hidden layer until it uses as many parameters as the whole model. Then it trains them all from scratch.
 #
-# **Predict.** Put the six in order, from most harmful to least. Write your order down.
+# Your run is a quick one: one seed, 200 steps, and 16 characters of context. Beside it we draw a longer one that comes with the course, made by this same code with five seeds, 800 steps and 32 characters.
+#
+# **Predict.** Put the seven changes in order, from most harmful to least. Write your order down.
 
 # %%
-short_lab = Lab(load, context=16)
-
-
-def short_run(name, forward, seed=0):
-    hidden_width = 4 * D if name == "ReLU MLP" else F
-    weights = new_weights(transformer_shapes(V, D, hidden_width, N_BLOCKS), seed)
-    return short_lab.train(
-        name, lambda ids, w: forward(ids, w, N_HEADS, BASE, EPS), weights, steps=200, seed=seed
-    ).loss
-
-
-losses = {"whole": short_run("whole", my_transformer)}
-losses["whole, another seed"] = short_run("whole, another seed", my_transformer, seed=1)
-losses |= {name: short_run(name, forward) for name, forward in variants.items()}
+losses = ablate(Lab(load, context=16), variants, shapes_with, count_numbers(weights), steps=200)
 
 # %%
-plot.bars(
-    dict(sorted(losses.items(), key=lambda item: item[1])),
-    "At this size, attention, positions and residuals carry the model",
-    x="validation loss after 200 steps (nats)",
-    highlight="whole",
+plot.spreads(
+    {"your quick run": losses, "recorded: longer, five seeds": recorded_ablation()},
+    "ABLTITLE",
+    x="validation loss (nats)",
 )
 
 # %%
+change = {name: loss - losses["whole"][0] for name, (loss,) in losses.items()}
 for name in ("no attention", "no RoPE", "no residuals"):
-    claim(losses[name] > losses["whole"] + 0.1, f"With {name}, the loss is clearly higher.")
+    claim(change[name] > 0.1, f"With {name}, the loss is clearly higher.")
 for name in ("no norms", "LayerNorm", "ReLU MLP"):
-    claim(losses[name] < losses["whole"] + 0.1, f"With {name}, it is about the same, or lower.")
+    claim(change[name] < 0.1, f"With {name}, it is about the same, or lower.")
 
 # %% [markdown]
-# Without attention, the model is a bigram again, and stuck at the floor. Without RoPE it can gather, but hardly knows in what order. Without residuals it is worse than a bigram: its four layers blur the current token away, and 200 steps are too few to win it back.
-#
-# The other three changes do no harm. Compare them with the gap between the two seeds. LayerNorm and ReLU make next to no difference, and in a run this short the model tends to do a little *better* with no norms at all.
-#
-# Do not conclude that the norms are useless. This experiment asked about two blocks, 200 steps and a gentle learning rate. In lesson 06, with six blocks and a high rate, they were the difference between a model and `nan`.
-# An ablation answers the question that it was asked, at the size that it was run.
+# ABLPROSE
 #
 # ## Your own text
 #
 # Nothing in your model knows about Python, or English. Put a plain text file beside this notebook (drag it into the file list on the left) and set `source` to its name, in quotes.
 # It needs at least 2,000 characters, and 100,000 or more is much better. `source = "shakespeare"` downloads a megabyte of his plays, once.
 #
-# Until you do, we use a file that is on every computer with Python: the source code of its `argparse` module. This run is very short. With a few minutes to spare, try 3,000 steps and `context=64`.
+# Until you do, we use a file that is on every computer with Python: the source code of its `argparse` module. This run is very short. The last part of this section shows how to do better.
 
 # %%
 source = argparse.__file__
@@ -254,39 +265,20 @@ own = own_lab.train("your text", model, own_weights, steps=200)
 print(own_lab.sample(own, own_lab.text[:20], length=300))
 
 # %% [markdown]
-# Losses on different texts cannot be compared, since some texts are easier to guess. And with a short text, watch for a progress bar whose loss is far below the validation loss.
+# Losses on different texts cannot be compared, since some texts are easier to guess. And with a short text, watch for a training curve that ends far below the validation loss.
 # The model is then memorising its training text, which is called **overfitting**.
+#
+# TRAINASIDE
 #
 # ## The shape trace, from end to end
 #
-# **Predict** every line. You have seen them all.
+# **Predict** every shape. You have seen them all. Then set the width to 4,096, with 32 blocks: how many parameters would your `transformer` have at the size of a large open model?
 
 # %%
-split_heads, causal_mask, attention_weights = load(
-    "split_heads", "causal_mask", "attention_weights"
-)
-big = new_weights(transformer_shapes(V=50_000, D=512, F=1024, n_blocks=1))
-b = big["blocks"][0]
-ids = torch.randint(50_000, (1, 50))
-
-with torch.no_grad():
-    x = embed(ids, big["table"])
-    q, k = split_heads(x @ b["w_q"], 8), split_heads(x @ b["w_k"], 8)
-    draw.shapes(
-        {
-            "ids (T,)": ids[0],
-            "table (V, D)": big["table"],
-            "embedded (T, D)": x[0],
-            "   in the block: q, k, v (H, T, Dh)": q[0],
-            "   in the block: weights (H, T, T)": attention_weights(q, k, causal_mask(50))[0],
-            "   in the block: hidden (T, F)": (x @ b["w_up"])[0],
-            "after the block (T, D)": my_block(x, b, 8, BASE, EPS)[0],
-            "logits (T, V)": my_transformer(ids, big, 8, BASE, EPS)[0],
-        }
-    )
+explore.shapes(load, "09")
 
 # %% [markdown]
-# The 50 survived every step.
+# The 50 survived every step. And at over five billion parameters, it is still the same two functions.
 #
 # ## Back to the bank
 #

@@ -17,7 +17,7 @@
 import torch
 from torch import Tensor
 
-from course_lib import check, hint, load, solution
+from course_lib import check, explore, hint, load, roadmap, solution
 from course_lib.display import draw, plot
 from course_lib.lab import claim, count_numbers
 from course_lib.lab.pretrained import read_pretrained
@@ -29,6 +29,9 @@ torch.set_printoptions(precision=2, sci_mode=False)
 softmax, cross_entropy, causal_mask, attention, split_heads, merge_heads, rope = load(
     "softmax", "cross_entropy", "causal_mask", "attention", "split_heads", "merge_heads", "rope"
 )
+
+# %%
+roadmap("10")
 
 # %% [markdown]
 # ## Meet SmolLM2
@@ -194,16 +197,14 @@ claim(losses["RoPE layouts mixed"] > losses["all correct"] + 0.5, "The wrong lay
 # That sentence went through your softmax, your mask, your RoPE and your norms, thirty times for each token. Nothing else was involved.
 #
 # Try prompts of your own. This model only *continues* text, and has not been taught to chat, so give it the beginning of something. It is also small, and will often be fluent and wrong.
+#
+# **Predict.** How sure will it be of the capital of France? And of what follows "My favourite animal is the"? Press Enter after typing, and leave no space at the end: a word's token brings its own.
 
 # %%
-prompt = "The capital of France is the city of"
-chances = softmax(my_transformer(stored.encode(prompt), weights, *settings)[0, -1])
-best = chances.topk(6)  # the six largest, and their ids
-plot.bars(
-    dict(zip(map(repr, stored.pieces(best.indices)), best.values.tolist(), strict=True)),
-    f"What follows {prompt!r}?",
-    x="probability",
-)
+explore.next_token(softmax, lambda ids: my_transformer(ids, weights, *settings), stored)
+
+# %% [markdown]
+# A fact that the model knows gives one long bar, and an open beginning gives many short ones. Either way it has only a row of logits, as your bigram had. Nothing in them says whether the favourite is *true*.
 
 # %% [markdown]
 # ## Break it
@@ -275,6 +276,14 @@ draw.shapes(
 )
 
 # %% [markdown]
+# **Predict.** Back at our usual sizes, slide the number of KV heads from 8 down to 1. Which tensors shrink? Do the attention weights?
+
+# %%
+explore.shapes(load, "10")
+
+# %% [markdown]
+# Only the keys and values shrink, along with the matrices that make them. Every query head keeps a table of weights of its own.
+#
 # ## What to remember
 #
 # - A real model is your transformer, with larger sizes and better weights.

@@ -16,8 +16,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from course_lib import check, hint, load, solution
+from course_lib import check, explore, hint, load, roadmap, solution
 from course_lib.display import draw, plot
+from course_lib.errors import CourseError
 from course_lib.lab import claim
 from course_lib.lab.pretrained import read_pretrained
 from course_lib.lab.probes import bank_sentences
@@ -32,6 +33,9 @@ softmax, cross_entropy, embed, tied_head, rms_norm, block = load(
 attention_weights, grouped_query_attention, halves_to_pairs = load(
     "attention_weights", "grouped_query_attention", "halves_to_pairs"
 )
+
+# %%
+roadmap("11")
 
 # %%
 MODEL = "HuggingFaceTB/SmolLM2-135M"  # or the path of a folder that holds it
@@ -99,7 +103,7 @@ for sense, examples in sentences.items():
 def states_of_bank(text):
     ids = smol.encode(text)
     if " bank" not in smol.pieces(ids):
-        raise ValueError('The sentence needs the word "bank", in small letters, after a space.')
+        raise CourseError('The sentence needs the word "bank", in small letters, after a space.')
     return my_record_stream(ids, weights, *settings)[:, 0, smol.pieces(ids).index(" bank")]
 
 
@@ -149,23 +153,22 @@ plot.heatmap(
 )
 
 # %% [markdown]
-# Now your own sentences. We see which group each one's "bank" is nearer to, at layer 10. Try to fool it.
+# Now watch it happen. The explorer flattens each "bank" to a point on a map, and adds one from a sentence of yours. Slide from layer 0 upwards. Then try to fool it.
 #
-# **Predict.** What will happen with the last two, where the clue comes *after* the word?
+# **Predict.** Where will "I withdrew fifty pounds from the bank" land? And "She walked to the bank and dived into the river", where the clue comes *after* the word?
 
 # %%
-mine = [
-    "The frog jumped off the muddy bank",
-    "I withdrew fifty pounds from the bank",
-    "She walked to the bank and dived into the river",
-    "She walked to the bank and asked for a loan",
-]
-for text in mine:
-    nearness = torch.cosine_similarity(states_of_bank(text)[10], banks[10], dim=-1)
-    print(f"river {nearness[is_river].mean():.3f}, money {nearness[~is_river].mean():.3f}: {text}")
+explore.banks(banks, is_river, states_of_bank)
+
+# %%
+dived = states_of_bank("She walked to the bank and dived into the river")
+asked = states_of_bank("She walked to the bank and asked for a loan")
+change = (dived - asked).norm() / dived.norm()
+print(f'With the clue after it, the two "bank"s differ by {change:.3%}, over all the layers.')
+assert change < 1e-4
 
 # %% [markdown]
-# The last two are identical. That is your causal mask: "bank" never sees a later word. The model can still understand those sentences, but it must do so at the later tokens.
+# A later clue changes nothing. That is your causal mask: "bank" never sees a later word. The model can still understand those sentences, but it must do so at the later tokens.
 #
 # ## The logit lens
 #
@@ -311,6 +314,16 @@ plot.heatmap(
 # Until the text repeats, the induction head has nothing to find. Its weights must still add up to 1, so it parks them on the first token. Many heads do that when they are idle. Here it even stays parked at the second "lamp", and locks on one token later.
 #
 # How can it find "the token after the earlier *tiger*"? The usual account takes two heads. A previous-token head in an earlier block writes "I follow *tiger*" into the stream at "soup". The induction head's query then looks for that note.
+#
+# You can look at any of the 270 heads. The explorer starts on the best induction head, with a text in which two odd names come back.
+#
+# **Predict.** Where will the last token, "Dr", look? Then browse other blocks. What is the commonest pattern of all?
+
+# %%
+explore.real_attention(patterns_of, smol, *best(scores["induction"], 1)[0])
+
+# %% [markdown]
+# It looks at the start of the name that followed "Dr" last time, ready to copy it. And in most blocks the commonest pattern is a dark first column: heads that are parked, with nothing to do for this text.
 #
 # ## Switch them off
 #

@@ -16,7 +16,7 @@ import timeit
 import torch
 from torch import Tensor
 
-from course_lib import check, hint, load, progress, solution
+from course_lib import check, explore, hint, load, progress, roadmap, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, copy_weights, new_weights
 from course_lib.lab.pretrained import read_pretrained
@@ -31,6 +31,9 @@ cross_entropy, causal_mask, attention, split_heads, merge_heads, rope, swiglu = 
 repeat_kv, grouped_query_attention, halves_to_pairs = load(
     "repeat_kv", "grouped_query_attention", "halves_to_pairs"
 )
+
+# %%
+roadmap("12")
 
 # %%
 MODEL = "HuggingFaceTB/SmolLM2-135M"  # or the path of a folder that holds it
@@ -135,6 +138,14 @@ from course_lib.reference import cache_mask
 check(cache_mask)
 
 # %% [markdown]
+# **Predict.** With 20 tokens in the cache and one new token, how many scores does a head work out? How many would it without a cache? Does that one query need any `False` in its mask?
+
+# %%
+explore.cache(load("cache_mask"))
+
+# %% [markdown]
+# One row in place of the whole square, and a single new token may look at everything.
+#
 # ### Exercise: `cached_attention`
 #
 # Start from your `grouped_query_attention`. `x` now holds only the new tokens, and there are four changes.
@@ -230,10 +241,10 @@ print(smol.decode(written))
 #
 # ## Past the training length
 #
-# Speed is one limit on length. The other is what the model has learned. For this we go back to your own small transformer, which we can afford to retrain. It only ever sees 64 characters at a time.
+# Speed is one limit on length. The other is what the model has learned. For this we go back to your own small transformer, which we can afford to retrain. This time it only ever sees 64 characters at a time.
 
 # %%
-lab = Lab(load)
+lab = Lab(load, context=64, batch_size=8)
 V, D, F = len(lab.vocab), 64, 170
 one_block = {"attention_gain": (D,), "w_q": (D, D), "w_k": (D, D), "w_v": (D, D), "w_o": (D, D)}
 one_block |= {"mlp_gain": (D,), "w_gate": (D, F), "w_up": (D, F), "w_down": (F, D)}
@@ -298,12 +309,21 @@ from course_lib.reference import rescale_positions
 check(rescale_positions)
 
 # %% [markdown]
-# **Predict.** Now no distance is new. But the model knows "the letter before" as a turn of one whole step. Will the squeezed model be as good as the original was in its first 64 positions?
+# Here are the eight pairs of one of the model's heads, as clocks. Each hand shows the angle that RoPE puts between a query and a key at some distance, and the shading shows the angles that training covered.
+#
+# **Predict.** As the distance passes 64, will it be the fast pairs or the slow ones that leave the shading? Then squeeze the positions, and look at what a distance of 1 has become.
 
 # %%
 my_rescale_positions = load("rescale_positions")
+explore.stretch(rope, my_rescale_positions, trained=64, longer=256)
+
+# %% [markdown]
+# The fast pairs have been all the way round, so no angle can surprise them. The slower ones have not, and squeezing brings them all back into the shading.
+#
+# **Predict.** Now no distance is new. But the model knows "the letter before" as a turn of one whole step. Will the squeezed model be as good as the original was in its first 64 positions?
 
 
+# %%
 def squeezed_rope(x, positions, base):
     return rope(x, my_rescale_positions(positions, 64, 256), base)
 
@@ -326,13 +346,14 @@ claim(curves["stretched"].min() > at_home + 0.5, "Stretching alone makes it bad 
 
 # %%
 long_lab = Lab(load, context=256, batch_size=4)
-for name, model in {"stretched": stretched, "as it is": as_it_is}.items():
-    run = long_lab.train(
-        f"{name}, fine-tuned", model, copy_weights(small.weights), steps=150, learning_rate=0.003
-    )
-    curves[run.name] = loss_along(model, run.weights)
+models = {
+    "stretched, fine-tuned": (stretched, copy_weights(small.weights)),
+    "as it is, fine-tuned": (as_it_is, copy_weights(small.weights)),
+}
+for run in long_lab.train_all(models, steps=150, learning_rate=0.003):
+    curves[run.name] = loss_along(run.model, run.weights)
 
-for name in ("stretched, fine-tuned", "as it is, fine-tuned"):
+for name in models:
     claim(curves[name][-2:].mean() < at_home + 0.3, f"At the far end, {name!r} nearly recovers.")
 draw_curves("A little more training mends it, with or without the stretch")
 
@@ -365,6 +386,14 @@ draw.shapes(
 
 # %% [markdown]
 # At last the 50 has left the stream. It lives on in the cache.
+#
+# **Predict.** Back at our usual sizes, take the cache from 50 tokens to 8,000. Which tensors grow?
+
+# %%
+explore.shapes(load, "12")
+
+# %% [markdown]
+# Only those that touch the keys and values. The MLP and the head never learn how long the text is.
 #
 # ## What to remember
 #

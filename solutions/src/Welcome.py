@@ -33,6 +33,9 @@
 # | `solution("softmax")` | Shows the course's answer. |
 # | `load("softmax")` | Fetches your saved function. If you have not finished it, the course's version stands in and a label says so. |
 #
+# Every lesson also has **explorers**: pictures with sliders and text boxes, which run your functions again at each change.
+# After a break, run an explorer's cell again to bring its controls back.
+#
 # So you can skip an exercise, or open any lesson first. *Run All* stops at the first check that does not pass;
 # Shift+Enter carries on from there.
 #

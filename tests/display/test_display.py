@@ -27,6 +27,7 @@ def test_a_learners_text_stays_text_in_a_card():
         lambda t: plot.bars({t: 1.0, "b": math.nan, "c": None}, t, t),
         lambda t: plot.lines([1, 2], {t: [1, 1e-9], "b": [1, 2]}, t, t, t, log=True),
         lambda t: plot.loss_curves([Run(t, None, {}, [4, 1e20, math.nan], math.nan)], t, 2.5),
+        lambda t: plot.spreads({t: {t: [1, 2], "b": [math.nan]}, "c": {t: [1]}}, t, t),
         lambda t: draw.flow(["x", [t], "y"], t),
         lambda t: draw.arrows({t: {t: [0, 0]}}, t),
         lambda t: draw.clocks(torch.ones(1, 2), [t], [t], t),

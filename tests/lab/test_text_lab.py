@@ -46,6 +46,29 @@ def test_a_run_repeats_and_leaves_torch_as_it_was(lab):
         torch.set_num_threads(1)
 
 
+def test_models_side_by_side_end_as_they_would_alone(lab):
+    models = {name: (lookup, new_weights({"table": (3, 3)})) for name in "abcde"}
+    runs = lab.train_all(models, 60, 0.5, seeds={"b": 1})
+    alone = [train(lab, seed=int(name == "b")) for name in models]
+    assert [(run.curve, run.loss) for run in runs] == [(run.curve, run.loss) for run in alone]
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
+def test_when_one_model_stops_so_do_the_others(lab, error):
+    def broken(ids, w):
+        raise error
+
+    models = {str(model): (model, new_weights({"table": (3, 3)})) for model in (lookup, broken)}
+    with pytest.raises(error):
+        lab.train_all(models, steps=10**9)
+
+
+def test_models_side_by_side_cannot_share_weights(lab):
+    pair = lookup, new_weights({"table": (3, 3)})
+    with pytest.raises(CourseError, match="copy_weights"):
+        lab.train_all({"a": pair, "b": pair}, steps=1)
+
+
 def test_a_run_that_blows_up_stops_and_says_so(lab):
     run = train(lab, lambda ids, w: lookup(ids, w) * math.inf)
     assert len(run.curve) == 1 and "blew up" in repr(run)

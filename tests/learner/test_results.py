@@ -22,3 +22,14 @@ def test_damaged_and_blown_up_records_do_not_stop_the_lesson(folder):
     chart("03", math.nan)
     (folder / "results/02.json").write_text("{", encoding="utf-8")
     assert chart("04", 2.0)[1] == ["not run yet", "blew up", "2.00"]
+
+
+def test_a_record_that_does_not_state_its_training_is_shown_but_is_no_rival(folder):
+    (folder / "results").mkdir()
+    record = '{"format": 1, "name": "MLP", "loss": 2.5}\n'
+    (folder / "results/02.json").write_text(record, encoding="utf-8")
+    picture = scoreboard("03", Run("new", None, {}, [], 2.0, characters=800 * 16 * 32))
+    assert picture.axes[0].get_yticklabels()[0].get_text() == "02  MLP (2× the training)"
+    assert picture.get_suptitle() == "Your models so far"
+    picture = scoreboard("03", Run("new", None, {}, [], 2.0, characters=800 * 16 * 64))
+    assert "0.50 better" in picture.get_suptitle()

@@ -7,6 +7,26 @@ from course_lib.syllabus import LESSON_OF, LESSONS
 
 pytestmark = pytest.mark.slow
 each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name)
+# nbval moves nothing, so a last cell works the lesson's own explorers, on its own models.
+MOVE_EVERY_CONTROL = """
+from course_lib.display.live import shown
+
+assert len(shown) >= 2
+for explorer in shown.values():
+    assert "Nothing to draw" not in explorer.picture.alt, explorer.picture.alt
+    for control in explorer.controls.values():
+        start = control.value
+        if isinstance(start, str):
+            values = ["", "<b> $x$ 🙂 bank", "the bank " * 1200]
+        elif isinstance(start, bool):
+            values = [not start]
+        elif hasattr(control, "options"):
+            values = [control.options[0][1], control.options[-1][1]]
+        else:
+            values = [control.min, control.max]
+        for control.value in [*values, start]:
+            assert "raised" not in explorer.picture.alt, explorer.picture.alt
+"""
 
 
 def read(folder, name):
@@ -23,7 +43,9 @@ def test_all_solutions_run_in_order_with_no_stand_in(nbval, folder, capsys):
 
 @each_lesson
 def test_a_solution_runs_alone(lesson, nbval, folder):
-    nbval(read("solutions", lesson.name), folder, COURSE_QUICK="1")
+    notebook = read("solutions", lesson.name)
+    notebook.cells.append(nbformat.v4.new_code_cell(MOVE_EVERY_CONTROL))
+    nbval(notebook, folder, COURSE_QUICK="1")
     assert {path.stem for path in (folder / "parts").iterdir()} == set(lesson.exercises)
 
 

@@ -1,0 +1,31 @@
+"""Explorers: pictures with controls, which run on the functions that they are handed.
+
+Each is a thin shell around a pure function, `<name>_figure`, in the same module.
+"""
+
+from course_lib.explore.attending import attention, heads
+from course_lib.explore.choosing import bigram, next_token, sampling, temperature
+from course_lib.explore.inside import banks, real_attention
+from course_lib.explore.layers import depth, gate, norms
+from course_lib.explore.positions import cache, clocks, stretch
+from course_lib.explore.tokens import tokeniser
+from course_lib.explore.tracer import shapes
+
+__all__ = [
+    "attention",
+    "banks",
+    "bigram",
+    "cache",
+    "clocks",
+    "depth",
+    "gate",
+    "heads",
+    "next_token",
+    "norms",
+    "real_attention",
+    "sampling",
+    "shapes",
+    "stretch",
+    "temperature",
+    "tokeniser",
+]

@@ -1,0 +1,61 @@
+"""Rerun lesson 09's ablation, longer and with five seeds: python -m course_lib.teaching.ablation
+
+The variants are made by the lesson's own cells, on the course's functions.
+"""
+
+import json
+import platform
+from typing import Any
+from unittest.mock import patch
+
+import nbformat
+import torch
+
+from course_lib.files import COURSE_ROOT, write_atomically
+from course_lib.lab import Lab, count_numbers, new_weights
+from course_lib.lab.ablation import RECORD, ablate, fair_width, parameters_in_use
+from course_lib.learner.linker import Function, link
+
+SEEDS, STEPS, CONTEXT = (0, 1, 2, 3, 4), 800, 32
+# The lesson's cells that define its model and the variants, each known by one line.
+CELLS = ("import argparse", "def transformer_shapes", "N_HEADS, BASE, EPS = ", "swaps = {")
+
+
+def load_reference(*names: str, **swaps: Function) -> Any:
+    functions, _ = link(names, lambda name: None, swaps)
+    return tuple(functions[name] for name in names) if names[1:] else functions[names[0]]
+
+
+def record(seeds: tuple[int, ...] = SEEDS, steps: int = STEPS) -> dict[str, Any]:
+    lesson: dict[str, Any] = {}
+    cells = nbformat.read(COURSE_ROOT / "solutions/09_transformer.ipynb", 4).cells
+    with patch("course_lib.load", load_reference):  # whatever parts the current folder holds
+        for cell in cells:
+            if cell.cell_type == "code" and any(line in cell.source for line in CELLS):
+                exec(cell.source, lesson)
+    models, shapes = lesson["variants"], lesson["shapes_with"]
+    parameters = count_numbers(new_weights(shapes(lesson["F"])))
+    lab = Lab(load_reference, context=CONTEXT)
+    return {
+        "format": 1,
+        "command": "python -m course_lib.teaching.ablation",
+        "python": platform.python_version(),
+        "torch": torch.__version__,
+        "seeds": seeds,
+        "steps": steps,
+        "context": lab.context,
+        "batch_size": lab.batch_size,
+        "parameters": {
+            name: parameters_in_use(model, shapes(fair_width(model, shapes, parameters)))
+            for name, model in models.items()
+        },
+        "losses": {
+            name: [round(loss, 4) for loss in losses]
+            for name, losses in ablate(lab, models, shapes, parameters, steps, seeds).items()
+        },
+    }
+
+
+if __name__ == "__main__":
+    write_atomically(RECORD, json.dumps(record(), indent=2) + "\n")
+    print(f"Wrote {RECORD}")
