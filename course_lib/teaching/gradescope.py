@@ -91,8 +91,9 @@ def run_autograder(root: Path) -> None:
 
 
 def _summary(grade: Grade) -> list[str]:
-    ending = f", from {grade.file}." if grade.marks else ". Mend that, and submit again."
-    return [f"{grade.lesson}: {grade.status}{ending}", *(f"{note}." for note in grade.notes)]
+    lead = f"{grade.lesson}, from {grade.file}" if grade.marks else grade.lesson
+    advice = "" if grade.marks else " Mend that, and submit again."
+    return [f"{lead}: {grade.status}.{advice}", *(f"{note}." for note in grade.notes)]
 
 
 def _test(grade: Grade, name: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
 """Grading: from a download of submissions to marks, feedback and a class report.
 
-Only `worker` imports torch, and only a worker process parses or runs a student's code.
+Only a worker process imports torch, and parses or runs a student's code.
 """

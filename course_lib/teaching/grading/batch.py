@@ -141,7 +141,7 @@ def _summary(results: list[Result], reused: int) -> list[str]:
         lines.append(f"Unchanged since an earlier run, and so not run again: {reused}")
     if late := sum(grade.late for _, grade in rows):
         lines.append(f"Late, with no points taken off: {late}")
-    if doubts := [f"{name}: {grade.status}" for name, grade in rows if grade.status != "graded"]:
+    if doubts := [f"{name}: {'; '.join(grade.doubts)}" for name, grade in rows if grade.doubts]:
         lines += ["To look at yourself:", *_some(doubts)]
     return lines
 

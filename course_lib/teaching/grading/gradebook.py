@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -66,6 +67,8 @@ def read_gradebook(path: Path, column: str | None) -> Gradebook:
         except csv.Error:
             continue
         if book := _canvas(rows, column) or _moodle(rows, column):
+            if book.out_of and _number(book.out_of) is None:
+                raise CourseError(f'{path} gives {book.out_of!r} as the points for "{book.title}".')
             book.delimiter, book.bom = delimiter, data.startswith(codecs.BOM_UTF8)
             return book
     raise CourseError(
@@ -79,8 +82,11 @@ def _key(text: str) -> str:
 
 
 def _number(text: str) -> float | None:
-    found = re.fullmatch(r"\d+([.,]\d+)?", text.strip())
-    return float(found[0].replace(",", ".")) if found else None
+    try:
+        number = float(unicodedata.normalize("NFKC", text).replace(",", "."))
+    except ValueError:
+        return None
+    return number if 0 <= number < math.inf else None
 
 
 def _body(rows: list[list[str]], top: int) -> list[list[str]]:
@@ -131,23 +137,25 @@ def _canvas_from(rows: list[list[str]], top: int, keys: list[str], wanted: str |
     identity = [n for n, key in enumerate(keys) if key in CANVAS_IDENTITY]
     names = [n for n in identity if not keys[n].endswith("id")]
     people = [
-        _person(row, row[id].strip(), ", ".join(row[n] for n in names), identity)
+        _person(row, row[id].strip().removesuffix(".0"), ", ".join(row[n] for n in names), identity)
         for row in body
         if row[id].strip()
     ]
-    # "Points Possible" is a row with no id.
-    possible = (row[column] for row in body if not row[id].strip() and _number(row[column]))
-    return Gradebook(rows, people, identity, column, header[column], next(possible, ""))
+    # "Points Possible" stands where a name would, in a row with no id.
+    possible = (row[column] for row in body if row[names[0]].strip() and not row[id].strip())
+    return Gradebook(rows, people, identity, column, header[column], next(possible, "").strip())
 
 
 def _moodle(rows: list[list[str]], wanted: str | None) -> Gradebook | None:
     wide = [n for n, row in enumerate(rows) if sum(bool(cell.strip()) for cell in row) > 2]
-    if len(wide) < 2 or not PARTICIPANT.fullmatch(rows[wide[1]][0].strip()):
+    if not wide:
         return None
     header = rows[wide[0]]
-    found = [(row, PARTICIPANT.fullmatch(row[0].strip())) for row in _body(rows, wide[0])]
-    body = [row for row, match in found if match]
     keys = [_key(title) for title in header]
+    id = keys.index("identifier") if "identifier" in keys else 0
+    found = [(row, PARTICIPANT.fullmatch(row[id].strip())) for row in _body(rows, wide[0])]
+    if not (body := [row for row, match in found if match]):
+        return None
     if "scale" in keys:
         raise CourseError("The worksheet is graded on a scale. Set the assignment to use points.")
     # The headers are translated. In any language, the grade comes just before its maximum.
@@ -161,13 +169,13 @@ def _moodle(rows: list[list[str]], wanted: str | None) -> Gradebook | None:
     known = [keys.index("grade")] if "grade" in keys else before_maximum[-1:]
     column = known[0] if known and not wanted else _choose(header, [*range(1, len(header))], wanted)
     out_of = body[0][column + 1] if column in before_maximum else ""
-    if "maximumgrade" in keys and _number(maximum := body[0][keys.index("maximumgrade")]):
-        out_of = maximum
-    identity = list(range(column))
-    # When marking is anonymous there are no names, and the second column is the status.
-    named = column > 2 or keys[1] == "fullname"
-    people = [_person(row, m[1], row[named], identity) for row, m in found if m]
-    return Gradebook(rows, people, identity, column, header[column], out_of)
+    if "maximumgrade" in keys:
+        out_of = max((row[keys.index("maximumgrade")] for row in body), key=bool)
+    # When marking is anonymous there are no names, and the grade is the third column.
+    name = keys.index("fullname") if "fullname" in keys else 1 if column > 2 else id
+    identity = sorted({id, name, *range(column)})
+    people = [_person(row, match[1], row[name], identity) for row, match in found if match]
+    return Gradebook(rows, people, identity, column, header[column], out_of.strip())
 
 
 def fill(book: Gradebook, results: list[Result], lessons: list[str]) -> Filled:
@@ -200,7 +208,7 @@ def fill(book: Gradebook, results: list[Result], lessons: list[str]) -> Filled:
     filled.summary = (
         f'{entered} of {len(book.people)} rows of "{book.title}" filled in'
         + f", for {', '.join(lessons)}"
-        + (f", scaled to {book.out_of.strip()} points" if book.out_of else "")
+        + (f", out of {book.out_of}" if _number(book.out_of) else ", in the course's own points")
         + (f"; {changed} had another grade before" if changed else "")
     )
     return filled

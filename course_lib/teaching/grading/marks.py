@@ -62,6 +62,11 @@ class Grade:
         return any(mark.status != "not written" for mark in self.marks.values())
 
     @property
+    def doubts(self) -> list[str]:
+        """What an instructor should look at."""
+        return [self.status] * (self.status != "graded") + self.notes
+
+    @property
     def status(self) -> str:
         if not self.marks:
             return f"could not grade: {self.cause}"

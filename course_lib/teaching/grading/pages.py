@@ -70,6 +70,11 @@ class SharedMistake:
     students: list[str]
 
 
+def _gist(message: str) -> str:
+    """Take the paragraph that explains: the longest, as the others only introduce examples."""
+    return max((line for line in message.split("\n") if not line.startswith("  ")), key=len)
+
+
 def _lesson_summary(lesson: str, grades: dict[str, Grade]) -> dict[str, object]:
     points = next(iter(grades.values())).points
     marks: dict[str, list[Mark]] = {name: [] for name in points}
@@ -80,7 +85,7 @@ def _lesson_summary(lesson: str, grades: dict[str, Grade]) -> dict[str, object]:
             if mark.mistake:
                 made[name, mark.mistake].append(student)
     mistakes = [
-        SharedMistake(name, id, grades[who[0]].marks[name].message.partition("\n")[0], who)
+        SharedMistake(name, id, _gist(grades[who[0]].marks[name].message), who)
         for (name, id), who in sorted(made.items(), key=lambda item: -len(item[1]))
     ]
     scores = [grade.score or 0 for grade in grades.values()]
@@ -114,7 +119,7 @@ def class_report(
     return _TEMPLATES.get_template("report.html").render(
         lessons=[_lesson_summary(lesson, by_lesson[lesson]) for lesson in sorted(by_lesson)],
         rows=rows,
-        doubts=[(s, g) for s, g in rows if g.status != "graded" or g.notes],
+        doubts=[(student, grade) for student, grade in rows if grade.doubts],
         pages=pages,
         settings=settings,
         filled=filled,

@@ -57,7 +57,7 @@ class Worker:
         context: Any = multiprocessing.get_context(START_METHOD)
         self.scratch, self.settings = scratch, settings
         self.connection, theirs = context.Pipe(duplex=False)
-        arguments = (theirs, scratch, settings.seconds, *task)
+        arguments = (theirs, scratch, settings, *task)
         self.process = context.Process(target=_work, args=arguments)
         self.family: set[psutil.Process] = set()  # the worker, and all that it has started
         self.ready = False

@@ -3,13 +3,13 @@
 import ast
 import itertools
 import re
-import symtable
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 from IPython.core.inputtransformer2 import TransformerManager
 
+from course_lib.learner.linker import outside_names
 from course_lib.teaching.grading.reading import Cell
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -39,14 +39,9 @@ class Statement:
 
     @cached_property
     def reads(self) -> set[str]:
-        module = symtable.symtable(ast.unparse(self.node), "<cell>", "exec")
-        names = {symbol.get_name() for symbol in module.get_symbols() if symbol.is_referenced()}
-        scopes = list(module.get_children())
-        while scopes:
-            scope = scopes.pop()
-            scopes += scope.get_children()
-            names |= {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global()}
-        return names
+        names = (node for node in ast.walk(self.node) if isinstance(node, ast.Name))
+        loaded = {name.id for name in names if isinstance(name.ctx, ast.Load)}
+        return outside_names(ast.unparse(self.node)) | (loaded & self.sets)  # as in `x = x + 1`
 
     @cached_property
     def reads_later(self) -> bool:
@@ -155,11 +150,12 @@ def _single_imports(node: ast.stmt) -> list[ast.stmt]:
     return [node]
 
 
-def _top_level(node: ast.AST) -> Iterator[ast.AST]:
-    yield node
-    if not isinstance(node, DEFINITIONS + SCOPES):
-        for child in ast.iter_child_nodes(node):
-            yield from _top_level(child)
+def _top_level(statement: ast.stmt) -> list[ast.AST]:
+    nodes: list[ast.AST] = [statement]
+    for node in nodes:
+        if not isinstance(node, DEFINITIONS + SCOPES):
+            nodes += ast.iter_child_nodes(node)
+    return nodes
 
 
 def _names_set(statement: ast.stmt) -> Iterator[str]:

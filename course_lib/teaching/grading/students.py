@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -24,7 +24,7 @@ from course_lib.teaching.grading.settings import DOWNLOAD_FILES
 
 CANVAS = re.compile(
     r"(?P<name>.+?)_(?P<late>(?i:late)_)?(?P<id>[1-9]\d*)_"
-    r"(?:[1-9]\d*_|(?=(?:text|link)\.html))(?P<file>.+)"
+    r"(?:(?P<attachment>[1-9]\d*)_|(?=(?:text|link)\.html))(?P<file>.+)"
 )
 MOODLE = re.compile(r"(?P<name>.*?)_(?P<id>\d+)_assignsubmission_[a-z]+_?(?P<file>.*)")
 # Loose in a class's folder, these are the instructor's own.
@@ -43,22 +43,29 @@ class Student:
 @contextmanager
 def find_students(paths: list[Path], skip: Callable[[Path], bool]) -> Iterator[list[Student]]:
     """List the students, each under a name of their own, and keep their files open."""
-    found: dict[tuple[str, str], Student] = {}
     with ExitStack() as stack:
+        found: list[Student] = []
         for path in paths:
             students = list(_students_in(path, skip, stack))
             if not students:
                 raise CourseError(f"There is nothing to grade in {path}.")
-            for one in students:
-                known = found.setdefault((one.id, "" if one.id else one.name), one)
-                if known is not one:
-                    known.files += one.files
-                    known.late |= one.late
-        namesakes = Counter(student.name for student in found.values())
-        for student in found.values():
-            if student.id and namesakes[student.name] > 1:
-                student.name += f" ({student.id})"
-        yield sorted(found.values(), key=lambda student: (student.name.casefold(), student.name))
+            found += students
+        yield _gather(found)
+
+
+def _gather(found: list[Student]) -> list[Student]:
+    """Join the files of one name, unless their ids show them to be two people's."""
+    ids: dict[str, set[str]] = defaultdict(set)
+    for one in found:
+        ids[one.name] |= {one.id} - {""}
+    students: dict[str, Student] = {}
+    for one in found:
+        name = f"{one.name} ({one.id})" if one.id and len(ids[one.name]) > 1 else one.name
+        student = students.setdefault(name, Student(name))
+        student.id = student.id or one.id
+        student.files += one.files
+        student.late |= one.late
+    return [students[name] for name in sorted(students, key=lambda name: (name.casefold(), name))]
 
 
 def _students_in(path: Path, skip: Callable[[Path], bool], stack: ExitStack) -> Iterator[Student]:
@@ -77,22 +84,30 @@ def _students_in(path: Path, skip: Callable[[Path], bool], stack: ExitStack) -> 
             raise CourseError(f"{path} {fault}.") from None
         if not any(file.path == (MANIFEST,) for file in files):
             return _share_out(_stem(whole), files, zipped=True)
-    return iter([_from_platform(whole) or Student(_stem(whole), files=[whole])])
+    return iter(
+        [_from_moodle(whole) or _from_canvas(whole) or Student(_stem(whole), files=[whole])]
+    )
 
 
 def _share_out(root: str, files: list[File], zipped: bool) -> Iterator[Student]:
     """Yield a student for each file. The caller gathers those of one name."""
+    files = [file for file in files if len(file.path) > 1 or not PAPERWORK.fullmatch(file.name)]
+    # Canvas numbers each file, so `lab_3_2026_one` and `lab_3_2026_two` are not its doing.
+    matches = filter(None, map(CANVAS.fullmatch, {file.name for file in files}))
+    prefixes = Counter(match.string[: match.start("file")] for match in matches)
+    lookalikes = tuple(prefix for prefix, count in prefixes.items() if count > 1)
     others = []
     for file in files:
-        if student := _from_platform(file):
+        if student := _from_moodle(file) or _from_canvas(file, lookalikes):
             yield student
         else:
             others.append(file)
-    if len(others) < len(files):  # a download's own folders and paperwork are nobody's
-        others = [file for file in others if file.suffix in (".ipynb", ".zip")]
-    elif _is_wrapped(others, zipped):
-        root = others[0].path[0]
-        others = [replace(file, path=file.path[1:]) for file in others if file.path[1]]
+    if len(others) < len(files):  # a download's own folders are nobody's
+        others = [file for file in others if file.name]
+    elif _is_wrapped(files, zipped):
+        inside = [replace(file, path=file.path[1:]) for file in files if file.path[1]]
+        yield from _share_out(files[0].path[0], inside, zipped=False)
+        return
     if _is_course_folder(others):
         # A zip that `course submit` left there is older than the notebooks.
         yield Student(root, files=[file for file in others if file.suffix != ".zip"])
@@ -100,30 +115,38 @@ def _share_out(root: str, files: list[File], zipped: bool) -> Iterator[Student]:
     for file in others:
         if len(file.path) > 1:
             yield Student(file.path[0], files=[replace(file, path=file.path[1:])])
-        elif not PAPERWORK.fullmatch(file.name):
+        else:
             yield Student(_stem(file), files=[file])
 
 
-def _from_platform(file: File) -> Student | None:
+def _from_moodle(file: File) -> Student | None:
     for depth, name in enumerate(file.path):
         if match := MOODLE.fullmatch(name):
             inner = (*filter(None, [match["file"]]), *file.path[depth + 1 :]) or (name,)
             return Student(match["name"] or match["id"], match["id"], [replace(file, path=inner)])
-    # In a student's own folder, `work_12_25_2026.ipynb` is not Canvas's naming.
-    loose = all(folder.lower().startswith("submissions") for folder in file.path[:-1])
-    if loose and (match := CANVAS.fullmatch(file.name)):
-        own = replace(file, path=(match["file"],))
-        return Student(match["name"], match["id"], [own], {own.name} if match["late"] else set())
     return None
+
+
+def _from_canvas(file: File, lookalikes: tuple[str, ...] = ()) -> Student | None:
+    match = CANVAS.fullmatch(file.name)
+    if not match or file.name.startswith(lookalikes):
+        return None
+    # In a folder that may be a student's own, `work_12_25_2026.ipynb` is likelier a date.
+    loose = all(folder.lower().startswith("submissions") for folder in file.path[:-1])
+    if not loose and not (len(match["id"]) > 2 and len(match["attachment"] or "") > 4):
+        return None
+    own = replace(file, path=(match["file"],))
+    return Student(match["name"], match["id"], [own], {own.name} if match["late"] else set())
 
 
 def _is_wrapped(files: list[File], zipped: bool) -> bool:
     """Say whether everything is inside one folder that is not a student's."""
     if len({file.path[0] for file in files}) != 1 or any(len(file.path) < 2 for file in files):
         return False
-    work = [file.path for file in files if file.suffix in (".ipynb", ".zip")]
+    work = [file.path for file in files if file.suffix in (".ipynb", ".zip", ".pdf")]
     folders = {path[1] for path in work if len(path) > 2} - LESSON_NAMES
-    return len(folders) > 1 or (zipped and len(work) > 1)
+    # People zip a class's folder, so a zip needs less to show for it.
+    return len(folders) > 1 or (zipped and bool(folders or sum(len(p) == 2 for p in work) > 1))
 
 
 def _is_course_folder(files: list[File]) -> bool:

@@ -17,6 +17,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -24,6 +25,7 @@ from typing import Any
 from unittest.mock import Mock
 
 import numpy.random  # noqa: F401 (a check would import it, again in each worker)
+import psutil
 import torch
 
 import course_lib.learner.notebook  # noqa: F401 (most notebooks need `load`, so it is preloaded)
@@ -37,14 +39,16 @@ from course_lib.syllabus import LESSON_OF, LESSONS
 from course_lib.teaching.grading.archives import printable
 from course_lib.teaching.grading.marks import Mark
 from course_lib.teaching.grading.reading import Notebook
-from course_lib.teaching.grading.settings import MESSAGE_CHARACTERS
+from course_lib.teaching.grading.settings import MB, MESSAGE_CHARACTERS, Settings
 from course_lib.teaching.grading.slicing import Program
 from course_lib.teaching.grading.statements import IMPORTS, Statement
 
-# The rest of the course trains, downloads or draws.
+# What an answer may import from the course. The rest trains or downloads.
 HARMLESS = re.compile(
-    r"course_lib(\.(\*|load|reference.*|lab\.(all_tensors|count_numbers|(new|copy)_weights)))?"
+    r"course_lib(\.(\*|load|reference.*|display.*"
+    r"|lab\.(weights.*|claim|all_tensors|count_numbers|new_weights|copy_weights)))?"
 )
+OUT_OF_MEMORY = re.compile(r"MemoryError|can't allocate memory|not enough memory")
 
 
 def report_points(send: Callable[..., None]) -> None:
@@ -167,7 +171,8 @@ def _judge(
             )
     note = next((_describe(statement, error) for statement, error in errors.items()), "")
     if verdict:
-        return Mark(verdict.status, f"{verdict.message}\n{note}".strip(), verdict.mistake)
+        mistake = "memory-limit" if OUT_OF_MEMORY.search(verdict.message) else verdict.mistake
+        return Mark(verdict.status, f"{verdict.message}\n{note}".strip(), mistake)
     if note:
         return Mark("not yet", f"`{name}` could not be defined. {note}", "definition-fails")
     return Mark("not written", f"The notebook has no `def {name}`. Has it been renamed or deleted?")
@@ -197,10 +202,18 @@ def _with_syntax_note(mark: Mark, program: Program, cell: int) -> Mark:
     return mark
 
 
-def main(connection: Connection, scratch: str, seconds: float, task: str, *arguments: Any) -> None:
+def main(
+    connection: Connection, scratch: str, settings: Settings, task: str, *arguments: Any
+) -> None:
     """Cut this process off from the terminal, do one task, and wait to be ended."""
     if sys.platform != "win32":
         os.setsid()  # so that all that it starts can be ended with it
+    if sys.platform == "linux":
+        # The grader measures memory from outside, and a vast tensor could outrun it.
+        own = psutil.Process()
+        ceiling = own.memory_info().data + 2 * settings.megabytes * MB
+        with suppress(OSError, OverflowError, ValueError, psutil.Error):
+            own.rlimit(psutil.RLIMIT_DATA, (ceiling, ceiling))
     nowhere = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
         os.dup2(nowhere, descriptor)
@@ -212,7 +225,7 @@ def main(connection: Connection, scratch: str, seconds: float, task: str, *argum
 
     def send(*report: Any) -> None:
         # If the grader has itself been killed, nobody else is left to end an endless loop.
-        faulthandler.dump_traceback_later(min(seconds + 60, 1e6), file=nowhere, exit=True)
+        faulthandler.dump_traceback_later(min(settings.seconds + 60, 1e6), file=nowhere, exit=True)
         connection.send_bytes(json.dumps(report).encode())
 
     send("ready")

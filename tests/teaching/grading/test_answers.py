@@ -1,5 +1,6 @@
 """What a notebook's code earns. In lesson 00, cross_entropy calls softmax, the one that varies."""
 
+import ast
 import html
 import json
 import re
@@ -10,6 +11,8 @@ from course_lib import judge
 from course_lib.errors import CheckFailed
 from course_lib.files import COURSE_ROOT
 from course_lib.syllabus import LESSON_OF, LESSONS
+from course_lib.teaching.grading.reading import cells_of
+from course_lib.teaching.grading.slicing import Program
 
 RIGHT = """def softmax(scores):
     e = (scores - scores.amax(-1, keepdim=True)).exp()
@@ -43,6 +46,7 @@ PLAIN = {
     ),
     "constant in a dict": (["C = {}", "C['a'] = -1", RIGHT.replace("-1", "C['a']")], True),
     "constant changed in place": (["AXIS = 0", "AXIS -= 1", USES_AXIS], True),
+    "constant made from itself": (["AXIS = 1", "AXIS = -AXIS", USES_AXIS], True),
     "default argument": (["A = -1", USES_AXIS.replace("(scores)", "(scores, AXIS=A)")], True),
     "import": (
         ["from torch import exp as e_to", RIGHT.replace("= (", "= e_to(", 1).replace(".exp()", "")],
@@ -136,6 +140,7 @@ NOTEBOOKS = {
     ),
     "cell magic": ({"softmax": [f"%%time\n{RIGHT}", "%%bash\nexit 1"]}, None),
     "magic inside": ({"softmax": first("!echo hello\ndisplay(scores)")}, None),
+    "draws": ({"softmax": first("assert plot.heatmap")}, None),
     "input beside it": ({"softmax": f"name = input()\n{RIGHT}input()"}, None),
     "input inside": ({"softmax": first("input()")}, "not yet"),
     "folder changed": (
@@ -238,6 +243,13 @@ def test_every_solution_earns_everything_and_every_untouched_lesson_nothing(tmp_
     assert {row["status"] for row in graded.rows} == {"graded"}
     assert graded.failures("solutions") == {}
     assert graded.failures("lessons") == dict.fromkeys(LESSON_OF, "not written")
+
+
+def test_the_lessons_own_loops_are_not_run_even_for_an_answer_that_reads_them():
+    for lesson in LESSONS:
+        content = json.loads((COURSE_ROOT / "solutions" / f"{lesson.name}.ipynb").read_bytes())
+        program = Program(lesson.name, cells_of(content))
+        assert not any(isinstance(s.node, ast.For | ast.While) for s in program.statements)
 
 
 def test_earlier_exercises_and_files_beside_the_notebook(tmp_path, make, grade):

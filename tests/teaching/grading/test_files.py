@@ -19,6 +19,10 @@ LAYOUTS = {
     "one student": (["one/00_tensors.ipynb", "one/04_heads.ipynb"], {"one": 2}),
     "course folder": (["00_tensors.ipynb", "Untitled.ipynb", "parts/a.py"], {"class": 2}),
     "dated": (["one/work_12_25_2026.ipynb", "two/a.ipynb"], {"one": 1, "two": 1}),
+    "dated alike": (["one_12_25_a.ipynb", "two_12_25_a.ipynb"], {"one": 1, "two": 1}),
+    "numbered": (["a_1_2_x.ipynb", "a_1_2_y.ipynb"], {"a_1_2_x": 1, "a_1_2_y": 1}),
+    "wrapped, with notes": (["all/one/a.ipynb", "all/two/a.pdf", "a.csv"], {"one": 1, "two": 0}),
+    "canvas in a folder": (["hw/one_4011_90001_a.ipynb", "one.ipynb"], {"one": 2}),
     "canvas": (
         ["onestudent_11_901_a.ipynb", "onestudent_LATE_11_902_a-1.ipynb", "two_12_text.html"],
         {"onestudent": 2, "two": 0},

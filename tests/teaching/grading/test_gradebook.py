@@ -21,6 +21,7 @@ Participant 11,Student One,s1@example.org,Submitted,{},10.00,-,- see me
 Participant 12,Élève Two,s2@example.org,Submitted,{},10.00,-,
 Participant 13,Student Three,s3@example.org,No submission,,10.00,-,
 """
+REORDERED = "Maximum Grade,Grade,Identifier\n10,{},Participant 11\n10,{},Participant 12\n"
 GERMAN = """\
 ID;Vollständiger Name;Status;Bewertung;Bestwertung;Zuletzt geändert (Bewertung)
 Teilnehmer/in11;Student One;Abgegeben;{};10,00;-
@@ -46,6 +47,8 @@ def filled(tmp_path, content, results, column=None):
         (CANVAS.replace(", ", " ").replace('"', "").replace(",", ";"), "Tensors (71)", "3.33"),
         ("\ufeff" + MOODLE, None, "3.33"),
         ("Title\n\n" + MOODLE, None, "3.33"),
+        (REORDERED, None, "3.33"),
+        (CANVAS.replace(",11,", ",11.0,").replace("10.00", "1e1"), "71", "3.33"),
         (GERMAN, None, "3,33"),
     ],
 )
@@ -95,6 +98,7 @@ def test_a_name_in_the_gradebook_stays_text(tmp_path):
         (CANVAS, r"--column:\n  Quiz \(70\)\n  Tensors \(71\)$"),
         ("Student,ID,Section\n", "no assignment"),
         (MOODLE.replace("Maximum Grade", "Scale"), "on a scale"),
+        (MOODLE.replace("10.00", "n/a"), "'n/a' as the points"),
         (MOODLE.encode("cp1252"), "not UTF-8"),
         ("name,mark\nStudent One,3\n", "neither a Canvas"),
         ("", "neither a Canvas"),

@@ -1,5 +1,7 @@
 """Answers that have to be stopped from outside, and what they leave behind."""
 
+from pathlib import Path
+
 import psutil
 import pytest
 
@@ -36,28 +38,27 @@ def test_memory_and_files_are_limited(tmp_path, make, grade):
     graded = grade(tmp_path / "out", make.tree(tmp_path / "class", files), "--timeout", 60)
     assert graded.failures("memory") == {"softmax": "memory-limit"}
     assert graded.failures("disk") == {"softmax": "output-limit"}
-    assert list(graded.failures("refused")) == ["softmax"]
+    assert graded.statuses["refused"] == "graded, but softmax used too much memory"
 
 
-def test_nothing_is_left_behind_or_passed_on(tmp_path, make, grade, monkeypatch, capfd):
-    scratch, note = tmp_path / "scratch", tmp_path / "pid.txt"
-    scratch.mkdir()
-    monkeypatch.setattr("tempfile.tempdir", str(scratch))
-    monkeypatch.setattr("multiprocessing.util.get_temp_dir", lambda: tmp_path.parent)
+def test_nothing_is_left_behind_or_passed_on(tmp_path, make, grade, capfd):
+    note = tmp_path / "note.txt"
     messy = softmax(
         "import os, subprocess, sys",
         "child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(99)'])",
-        f"print(child.pid, file=open({str(note)!r}, 'a'), flush=True)",
+        f"print(child.pid, os.getcwd(), file=open({str(note)!r}, 'a'), flush=True)",
         "open('mine.txt', 'w'), open('../mine.txt', 'w'), os.write(1, b'NOISE')",
         "torch.Tensor.exp = None",
-        "import time; time.sleep(1); os._exit(0)",
+        "os._exit(0)",
     )
     files = {"a.ipynb": make.notebook(softmax=messy), "b.ipynb": make.notebook()}
     graded = grade(tmp_path / "out", make.tree(tmp_path / "class", files), "--jobs", 1)
     assert graded.scores == {"a": "3", "b": "5"}
-    assert list(scratch.iterdir()) == []
     assert "NOISE" not in capfd.readouterr().out
-    for pid in map(int, note.read_text(encoding="utf-8").split()):
+    for line in note.read_text(encoding="utf-8").splitlines():
+        number, scratch = line.split(" ", 1)
+        pid = int(number)
+        assert not Path(scratch).parent.exists()
         assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
