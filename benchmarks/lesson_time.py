@@ -1,9 +1,11 @@
 """Time each solution notebook, and measure its kernel's peak memory (Linux and macOS).
 
-Run it on an idle machine: python benchmarks/lesson_time.py
+Run it on an idle machine: python benchmarks/lesson_time.py [--busy] [NN ...]
 """
 
+import argparse
 import json
+import subprocess
 import sys
 import tempfile
 import time
@@ -19,21 +21,47 @@ PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrs
 PEAK_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
+def run(name: str, folder: str) -> tuple[float, float]:
+    """Return the seconds from the kernel's start to its last cell, and its peak megabytes."""
+    notebook = nbformat.read(COURSE_ROOT / "solutions" / f"{name}.ipynb", 4)
+    notebook.cells.append(nbformat.v4.new_code_cell(PEAK))
+    client = NotebookClient(notebook, resources={"metadata": {"path": folder}})
+    client.comm_open_handlers = {}  # nbclient can stall on widgets otherwise
+    start = time.perf_counter()
+    client.execute()
+    return time.perf_counter() - start, int(notebook.cells[-1].outputs[0].text) * PEAK_UNIT / 1e6
+
+
+def beside_a_busy_process(name: str, folder: str) -> float:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            return run(name, folder)[0]
+        finally:
+            busy.kill()
+
+
 def main() -> None:
-    print("| lesson | seconds | peak memory (MB) | scoreboard loss |\n|--|--:|--:|--:|")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("lessons", nargs="*", metavar="NN", help="default: all of them")
+    parser.add_argument("--busy", action="store_true", help="run each again beside a busy process")
+    arguments = parser.parse_args()
+    print("| lesson | seconds | beside a busy process | peak memory (MB) | scoreboard loss |")
+    print("|--|--:|--:|--:|--:|")
+    core = 0.0
     with tempfile.TemporaryDirectory() as folder:
         for lesson in LESSONS:
-            notebook = nbformat.read(COURSE_ROOT / "solutions" / f"{lesson.name}.ipynb", 4)
-            notebook.cells.append(nbformat.v4.new_code_cell(PEAK))
-            client = NotebookClient(notebook, resources={"metadata": {"path": folder}})
-            client.comm_open_handlers = {}  # nbclient can stall on widgets otherwise
-            start = time.perf_counter()
-            client.execute()
-            seconds = time.perf_counter() - start
-            megabytes = int(notebook.cells[-1].outputs[0].text) * PEAK_UNIT / 1e6
+            if arguments.lessons and lesson.number not in arguments.lessons:
+                continue
+            seconds, megabytes = run(lesson.name, folder)
+            core += seconds * (lesson.number < "10")
+            slower = ""
+            if arguments.busy:
+                slower = f"{beside_a_busy_process(lesson.name, folder) / seconds:.2f}×"
             result = Path(folder, "results", f"{lesson.number}.json")
             loss = f"{json.loads(result.read_bytes())['loss']:.2f}" if result.exists() else ""
-            print(f"| {lesson.name} | {seconds:.0f} | {megabytes:.0f} | {loss} |", flush=True)
+            row = f"| {lesson.number} | {seconds:.0f} | {slower} | {megabytes:.0f} | {loss} |"
+            print(row, flush=True)
+    print(f"\nThose of lessons 00 to 09 took {core:.0f} s together.")
 
 
 if __name__ == "__main__":

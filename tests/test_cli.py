@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from unittest.mock import Mock
@@ -14,6 +15,7 @@ def test_start_opens_the_welcome_page_in_the_new_folder(folder, monkeypatch):
     assert main(["start", "a b/ç"]) == 0
     assert popen.call_args.args[0] == [sys.executable, "-m", "jupyterlab", "./Welcome.ipynb"]
     assert (popen.call_args.kwargs["cwd"] / "Welcome.ipynb").samefile("a b/ç/Welcome.ipynb")
+    assert shutil.which("course", path=popen.call_args.kwargs["env"]["PATH"])
 
 
 def test_the_default_folder_is_found_from_outside_and_inside(folder, monkeypatch, capsys):

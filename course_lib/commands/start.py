@@ -1,9 +1,11 @@
 """make or update your course folder, and open JupyterLab there"""
 
 import argparse
+import os
 import signal
 import subprocess
 import sys
+import sysconfig
 
 from course_lib.commands.arguments import add_folder, course_folder
 
@@ -25,7 +27,10 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     print("Opening JupyterLab. Keep this window open; Ctrl-C twice stops it.", flush=True)
     welcome = find_copies(folder)[WELCOME][-1].path.name
-    lab = subprocess.Popen([sys.executable, "-m", "jupyterlab", f"./{welcome}"], cwd=folder)
+    # So that JupyterLab's terminals find `course`, though its environment was never activated.
+    path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    command = [sys.executable, "-m", "jupyterlab", f"./{welcome}"]
+    lab = subprocess.Popen(command, cwd=folder, env=os.environ | {"PATH": path})
     # Ctrl-C reaches JupyterLab too, and it asks before it shuts down.
     previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:

@@ -61,6 +61,7 @@ def shapes_figure(
     rows = math.ceil(len(steps) / ACROSS)
     sheet = Sheet(title, about, CARD_HEIGHT * rows + (24 if lesson >= 5 else 0))
     margin = 8 + CARD_WIDTH * max(0, ACROSS - len(steps)) / 2
+    zoom = min(1, 54 / _side(sizes["P+T"]))
 
     for i, (step, count) in enumerate(zip(steps, counts, strict=True)):
         left, top = margin + CARD_WIDTH * (i % ACROSS), CARD_HEIGHT * (i // ACROSS)
@@ -69,12 +70,12 @@ def shapes_figure(
             sheet.box(left, top, CARD_WIDTH, CARD_HEIGHT - 4, "#F4F4F4")
         today = lesson in step.lessons or (lesson == 9 and step.in_block)
         sheet.text(x, top + 12, step.name, size=12)
-        _tensor(sheet, x, top + 58, shape, ORANGE if today else BLUE)
-        if i:
-            sheet.arrow(
-                (left - 6 if i % ACROSS else left, top + 58), (left + 7, top + 58), colour=FAINT
-            )
-        sheet.text(x, top + 101, f"({', '.join(step.axes)})", size=12, bold=True)
+        _tensor(sheet, x, top + 58, shape, ORANGE if today else BLUE, zoom)
+        if i % ACROSS:
+            sheet.arrow((left - 6, top + 58), (left + 7, top + 58), colour=FAINT)
+        sheet.text(
+            x, top + 101, f"({', '.join(step.axes)}{',' * (len(shape) == 1)})", size=12, bold=True
+        )
         sheet.text(x, top + 117, " × ".join(f"{size:,}" for size in shape), size=11)
         if count:
             sheet.text(x, top + 132, f"+ {count:,}", size=11, colour=FAINT)
@@ -84,11 +85,15 @@ def shapes_figure(
     return sheet
 
 
-def _tensor(sheet: Sheet, x: float, y: float, shape: list[int], colour: str) -> None:
+def _side(length: int) -> float:
+    """Draw lengths on a logarithmic scale, so that 10 and 100,000 can share a page."""
+    return 5 + 8.2 * math.log(length)
+
+
+def _tensor(sheet: Sheet, x: float, y: float, shape: list[int], colour: str, zoom: float) -> None:
     """Draw the last two axes as a box, and any axis in front as a pile of boxes."""
     pile, rows, columns = ([1, *shape, 1] if len(shape) == 1 else [1, *shape])[-3:]
-    # A fourth root lets 10 and 100,000 share a page.
-    width, height = 5.2 * columns**0.25, 4.6 * rows**0.25
+    width, height = zoom * _side(columns), zoom * _side(rows)
     shown = 1 + round(math.log2(pile))
     for i in reversed(range(shown)):
         offset = 2.4 * (i - (shown - 1) / 2)

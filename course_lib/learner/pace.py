@@ -1,15 +1,13 @@
 """Noticing a right answer whose Python loops would make a lesson crawl."""
 
-import contextlib
 import functools
-import io
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 from torch.overrides import TorchFunctionMode
 
 from course_lib.checking import Draw
+from course_lib.checking.isolation import isolated
 from course_lib.exercises import EXERCISES
 from course_lib.learner.linker import build_alone
 
@@ -43,7 +41,7 @@ def loops_over_entries(name: str, source: str) -> bool:
             counts.append(counter.operations)
         return counts
 
-    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+    with isolated(0):
         pairs = zip(operations(build_alone(name, source)), operations(exercise.oracle), strict=True)
         extra = [theirs - needed for theirs, needed in pairs]
     return max(extra) - min(extra) > 20

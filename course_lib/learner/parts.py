@@ -1,13 +1,12 @@
 """The saved parts: one file for each exercise passed, in parts/ beside the notebooks."""
 
-import contextlib
 import functools
-import io
 from collections.abc import Callable
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
+from course_lib.checking.isolation import isolated
 from course_lib.errors import CourseError
 from course_lib.exercises import judge
 from course_lib.files import write_atomically
@@ -57,7 +56,7 @@ def read_part(folder: Path, name: str) -> str | None:
 @functools.cache
 def _fault(name: str, source: str) -> str | None:
     try:
-        with contextlib.redirect_stdout(io.StringIO()):
+        with isolated(0):
             function = build_alone(name, source)
     except (Exception, SystemExit) as error:
         if isinstance(error, KeyError) and error.args == (name,):

@@ -103,7 +103,7 @@ probabilities = counts / counts.sum(dim=-1, keepdim=True)  # (V, V)
 explore.bigram(probabilities, vocab)
 
 # %% [markdown]
-# After "q" it all but knows that "u" is next, whatever came before. Most rows are far less sure.
+# After "q" it all but knows that "u" is next, whatever came before. It is about as sure that "j" is followed by "e", because this text is full of "object". Most rows are far less sure.
 #
 # How good is the whole table? `cross_entropy` wants logits, and the logarithm of a probability is a perfectly good logit, since softmax undoes the logarithm.
 

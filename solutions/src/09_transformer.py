@@ -235,7 +235,7 @@ losses = ablate(Lab(load, context=16), variants, shapes_with, count_numbers(weig
 # %%
 plot.spreads(
     {"your quick run": losses, "recorded: longer, five seeds": recorded_ablation()},
-    "ABLTITLE",
+    "Attention and positions carry the model; the other parts add less",
     x="validation loss (nats)",
 )
 
@@ -247,7 +247,15 @@ for name in ("no norms", "LayerNorm", "ReLU MLP"):
     claim(change[name] < 0.1, f"With {name}, it is about the same, or lower.")
 
 # %% [markdown]
-# ABLPROSE
+# Start with the right-hand panel. Its five dots for each variant lie close together, so a gap that is wider than their range is not luck.
+#
+# - Without **attention**, the model is a bigram again, and stuck at the floor, though it has as many parameters as ever. Without **RoPE** it can gather, but hardly knows in what order.
+# - Without **residuals**, four layers blur the current token away. In your quick run that makes it worse than a bigram. Given longer it wins much of that back, but it stays behind.
+# - **Four heads** beat one, and **SwiGLU** beats ReLU, each by a few hundredths. The short runs of lesson 08 could not see that gain. It took a longer run, a second block and five seeds.
+# - **LayerNorm** makes no difference, and having **no norms** makes next to none. In the quick run, it may even come out ahead.
+#
+# So the two panels agree on what matters most, and not on the details. Do not conclude that the norms are useless, either. This experiment asked about two blocks and a gentle learning rate. In lesson 06, with six blocks and a high rate, they were the difference between a model and an explosion.
+# An ablation answers the question that it was asked, at the size that it was run.
 #
 # ## Your own text
 #
@@ -268,7 +276,20 @@ print(own_lab.sample(own, own_lab.text[:20], length=300))
 # Losses on different texts cannot be compared, since some texts are easier to guess. And with a short text, watch for a training curve that ends far below the validation loss.
 # The model is then memorising its training text, which is called **overfitting**.
 #
-# TRAINASIDE
+# For a better model, leave the notebook. In a terminal (*File > New > Terminal*), these commands train your saved `transformer` on a file, keep the result, and let it write:
+#
+# ```
+# course train my-novel.txt --out novel
+# course generate "It was" --model novel --tokens 500
+# ```
+#
+# That takes seconds. Add `--preset long` to the first, and it spends a few minutes on a larger model.
+#
+# *An aside.* `course train` learns several times as fast as `Lab`, with the very same functions of yours. Three tricks do most of that.
+#
+# - **Muon** takes the place of AdamW for the blocks' matrices. A matrix's gradient pushes hard in a few directions and hardly at all in the rest. Muon evens those out, so that all of them learn at once.
+# - **A better start.** `w_o` and `w_down` begin at zero, so a new block adds no noise to the stream. And each head begins by looking a few places back, as you saw heads learn to do in lesson 04.
+# - **Averaging.** Each batch jolts the weights a little the wrong way. The command keeps their average over the latest steps, in which the jolts cancel.
 #
 # ## The shape trace, from end to end
 #

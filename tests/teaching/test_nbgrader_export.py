@@ -24,10 +24,11 @@ FULL_MARKS = sum(EXERCISES[name].points for name in LESSON.exercises)
 
 # Right, though it warns, and calls a function that one of the lesson's experiments loads.
 NOISY_ATTENTION = """\
-import warnings
+import sys, warnings
 
 def attention(q, k, v, mask):
     warnings.warn("a warning")
+    print("a remark", file=sys.stderr)
     return my_attention_weights(q, k, mask) @ v"""
 
 WRAPPED_FALLBACK = """\
