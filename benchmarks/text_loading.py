@@ -39,7 +39,9 @@ def load(path: Path) -> tuple[float, float]:
         seconds = time.perf_counter() - started
         tracemalloc.start()  # it slows Python down, so it gets a run of its own
         Job.new(loader, str(path))
-        return seconds, tracemalloc.get_traced_memory()[1] / 1e6
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    return seconds, peak / 1e6
 
 
 def main() -> None:

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("text", nargs="?", metavar="TEXT", help="a text file, python (the default) or shakespeare")
     add("--out", metavar="DIR", help="where to keep the run (default: a new folder in ./runs)")
-    add("--preset", choices=["quick", "long"], help="seconds (the default), or a few minutes")
+    add("--preset", choices=["quick", "long"], help="under a minute (the default), or a few")
     add("--target-loss", type=number(float, 0), metavar="X", help="stop at this validation loss")
     add("--steps", type=number(int, 1), metavar="N", help="at most N (default: the preset's)")
     add("--learning-rate", type=number(float, 0), metavar="R", help="(default: the preset's)")

@@ -33,6 +33,7 @@ class Job:
         self.text, self.record = text, record
         self.trainer = Trainer(load, text, record.recipe, record.seed, device)
         self.model = Trained(load, record, self.trainer.state())
+        self.last_sample = ""
 
     @classmethod
     def new(

@@ -1,5 +1,6 @@
 """Writing with a model that `course train` made, on functions that are handed in."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,11 @@ class Trained:
         text = text.replace("\r\n", "\n").replace("\r", "\n")  # as in the training text
         if not text:
             raise CourseError("The prompt is empty: the model needs a character to go on from.")
-        if unknown := sorted(set(text).difference(self.record.vocab)):
+        # An accented letter can be one character or two. Use the spelling that the model knows.
+        known = set(self.record.vocab)
+        spellings = (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
+        text = next(filter(known.issuperset, spellings), text)
+        if unknown := sorted(set(text) - known):
             listed = ", ".join(f"{c!r} (U+{ord(c):04X})" for c in unknown[:20])
             more = f" and {len(unknown) - 20:,} more" if len(unknown) > 20 else ""
             raise CourseError(

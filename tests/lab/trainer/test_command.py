@@ -346,3 +346,11 @@ def test_generate_says_what_is_wrong_with_a_request(course):
     assert "empty" in course("generate --model a", "", status=1)[1]
     assert "no model in" in course("generate a --model .", status=1)[1]
     assert course("generate --model a --tokens 1", "a\r\nb")[0]["text"].startswith("a\r\nb")
+
+
+@pytest.mark.parametrize("saved, typed", [("\xe9", "e\u0301"), ("e\u0301", "\xe9")])
+def test_an_accent_in_a_prompt_is_known_in_either_spelling(course, saved, typed):
+    Path("t").write_text(TEXT + saved, encoding="utf-8")
+    course("train t --out a --steps 1")
+    written = [course("generate --model a --tokens 5 --seed 0", p)[0] for p in (saved, typed)]
+    assert written[0]["token_ids"] == written[1]["token_ids"]
