@@ -14,18 +14,20 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     about = "a copy of Tiny Shakespeare (default: download it)"
     parser.add_argument("text", nargs="?", default="shakespeare", metavar="TEXT", help=about)
-    benchmarks = {
-        "help_time": [],
-        "check_time": [],
-        "lesson_time": ["--busy"],
-        "redraw_time": [],
-        "train_speed": [parser.parse_args().text, "--long"],
-        "text_loading": [],
-        "decoding_speed": [],
-        "grading_speed": [],
-    }
+    text = parser.parse_args().text
+    benchmarks = [
+        ["help_time"],
+        ["check_time"],
+        ["lesson_time", "--busy"],
+        ["redraw_time"],
+        ["train_speed", text],
+        ["train_speed", text, "--long"],
+        ["text_loading", text],
+        ["decoding_speed"],
+        ["grading_speed"],
+    ]
     failed = False
-    for name, options in benchmarks.items():
+    for name, *options in benchmarks:
         print(f"\n## {name}\n", flush=True)
         script = Path(__file__).with_name(f"{name}.py")
         failed |= subprocess.run([sys.executable, script, *options]).returncode != 0

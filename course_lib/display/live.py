@@ -59,7 +59,7 @@ class Explorer:
 
 
 def _control(kind: type, label: str, width: int, **settings: Any) -> Any:
-    style, layout = {"description_width": "118px"}, {"width": f"{width}px", "max_width": "98%"}
+    style, layout = {"description_width": "130px"}, {"width": f"{width}px", "max_width": "98%"}
     return kind(description=label, style=style, layout=layout, **settings)
 
 

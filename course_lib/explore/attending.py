@@ -124,7 +124,9 @@ def heads_figure(patterns_of: Callable[[str], Tensor], text: str, query: int) ->
         patterns = patterns_of(text)
     n_heads, query = len(patterns), min(query, len(text) - 1)
     back = ", ".join(str(query - key) for key in patterns[:, query].argmax(dim=-1).tolist())
-    title = f'From this "{visible(text[query])}", the heads look hardest {back} places back'
+    title = (
+        f'From this "{visible(text[query])}", each head\'s favourite key is this far back: {back}'
+    )
     about = note or "Above: every query (row) against every key (column). Below: the framed row."
     room = 736 / n_heads
     side = min(room - 12, 172)

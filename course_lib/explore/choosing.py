@@ -116,7 +116,7 @@ def next_token(
     )
     return Explorer(
         partial(next_token_figure, softmax, logits_after, model.pieces),
-        prompt=text_box("prompt, then Enter", "The capital of France is the city of", False),
+        prompt=text_box("prompt + Enter", "The capital of France is the city of", False),
         temperature=slider("temperature", TEMPERATURES, 1),
     )
 

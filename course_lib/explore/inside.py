@@ -31,7 +31,7 @@ def real_attention(
     sentence = "Mr Quill met Dr Zebulon, and then Mr Quill thanked Dr"
     return Explorer(
         partial(real_attention_figure, read),
-        text=text_box("text, then Enter", sentence, False),
+        text=text_box("text + Enter", sentence, False),
         block=slider("block", range(model.config.n_blocks), block),
         head=slider("head", range(model.config.n_heads), head),
     )
@@ -67,7 +67,7 @@ def banks(known: Tensor, is_river: Tensor, states_of_bank: Callable[[str], Tenso
     """Map N sentences' banks, (L + 1, N, D), and a typed sentence's, (L + 1, D), by layer."""
     return Explorer(
         partial(banks_figure, known, is_river, lru_cache(1)(states_of_bank)),
-        sentence=text_box("yours, then Enter", "The frog jumped off the muddy bank", False),
+        sentence=text_box("sentence + Enter", "The frog jumped off the muddy bank", False),
         layer=slider("layer", range(len(known)), min(10, len(known) - 1)),
     )
 

@@ -268,7 +268,7 @@ plot.loss_curves([wild, pre, post], "At a high learning rate, only pre-norm gets
 #
 # ## Does it lower the loss?
 #
-# **Predict.** Back to one block, at the usual learning rate, where nothing was blowing up. Heads and residuals each took a few tenths off the loss. What will the norm do?
+# **Predict.** Back to one block, at the usual learning rate, where nothing was blowing up. Heads and residuals each took about a tenth off the loss. What will the norm do?
 
 # %%
 lab = Lab(load, context=32)

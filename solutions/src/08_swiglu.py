@@ -224,7 +224,7 @@ plot.spreads(
 )
 
 # %% [markdown]
-# Compare the gap with the spans that the cell printed. A gap that is no larger than they are could be luck. Either way it is a few hundredths, where heads and residuals bought tenths.
+# Compare the gap with the spans that the cell printed. A gap that is no larger than they are could be luck. Either way it is a few hundredths, where heads and residuals each bought about a tenth.
 #
 # That is an honest result, and a common one. Being *able* to multiply does not mean that guessing characters for a few seconds needs it. In large models, trained for long, SwiGLU has been measured to give a small gain
 # at no extra cost, and so most recent ones use it. We keep it for that reason, and not because of this experiment. Lesson 09 will look again, with a longer one.
