@@ -195,7 +195,7 @@ def sees_future(layer: Callable[[Tensor], Tensor], x: Tensor) -> bool:
 
 
 def split_heads(x: Tensor, n_heads: int) -> Tensor:
-    """Deal each token's D numbers out to the heads: head 0 gets the first Dh, and so on.
+    """Cut each token's D numbers into one piece for each head: head 0 gets the first Dh, and so on.
 
     x: (B, T, D), where D = H * Dh. Returns (B, H, T, Dh).
     """

@@ -125,8 +125,8 @@ MEANINGS = (
         "tensor-as-condition",
         r"Boolean value of Tensor with more than one",
         "Python's `if`, `not`, `and`, `max` and `min` need a single yes or no, and a tensor holds "
-        "one for each entry. Use a torch operation that works entry by entry, or boil the "
-        "entries down with `.any()` or `.all()`.",
+        "one for each entry. Use a torch operation that works entry by entry, such as `~` for "
+        "`not`, or boil the entries down with `.any()` or `.all()`.",
     ),
     (
         "mask-arithmetic",

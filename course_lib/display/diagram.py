@@ -33,8 +33,8 @@ PIECES = (
     Piece("KV cache", 326, BRANCH + 90, 76, "", "12"),
     Piece("norm", 412, BRANCH, 48, "", "06"),
     Piece("MLP", 473, BRANCH, 64, "mlp", "02"),
-    Piece("linear", 433, BRANCH + 50, 64, "linear", "00"),
-    Piece("SwiGLU", 501, BRANCH + 50, 64, "", "08"),
+    Piece("one layer", 74, BRANCH + 90, 92, "linear", "00"),
+    Piece("SwiGLU", 473, BRANCH + 50, 64, "", "08"),
     Piece("add", 355, MAIN, 40, "", "05"),
     Piece("add", 528, MAIN, 40, "", "05"),
     Piece("block, repeated", 326, 18, 124, "", "09"),
@@ -84,7 +84,7 @@ def _wires(sheet: Sheet) -> None:
         sheet.arrow((layer, BRANCH), (join, BRANCH), (join, MAIN + HEIGHT / 2))
     sheet.arrow((735, MAIN + 10), (735, BRANCH - HEIGHT / 2))
     sheet.arrow((692, BRANCH), (692, BRANCH + 32))
-    # These are made of the box above them, or go inside it.
-    for x in (303, 345, 485, 523):
+    # These change the box above them.
+    for x in (303, 345, 505):
         sheet.line([(x, BRANCH), (x, BRANCH + 50)], GREY, 1)
     sheet.line([(166, BRANCH + 50), (200, BRANCH + 50)], GREY, 1)

@@ -72,7 +72,8 @@ def slider(label: str, values: Sequence[float], value: float) -> Any:
 
 
 def switch(label: str, value: bool) -> Any:
-    return _control(ipywidgets.Checkbox, label, 180, value=value, indent=False)
+    layout = {"width": "150px", "margin": "2px 0 2px 32px"}
+    return ipywidgets.Checkbox(value, description=label, indent=False, layout=layout)
 
 
 def text_box(label: str, value: str, at_each_key: bool = True) -> Any:

@@ -110,7 +110,12 @@ def bars(
 
 
 @styled
-def spreads(panels: Mapping[str, Mapping[str, Sequence[float]]], title: str, x: str) -> Picture:
+def spreads(
+    panels: Mapping[str, Mapping[str, Sequence[float]]],
+    title: str,
+    x: str,
+    floor: float | None = None,
+) -> Picture:
     """Draw a dot for each repeat of each named run, in panels that share the first one's rows."""
     names = list(next(iter(panels.values())))
     picture = canvas(title, 8.4, 0.36 * len(names) + 1.3)
@@ -129,6 +134,11 @@ def spreads(panels: Mapping[str, Mapping[str, Sequence[float]]], title: str, x: 
                 if not row:
                     axes.axvline(values.mean(), color=ORANGE, linewidth=1, zorder=0)
             axes.text(1.02, row, label, transform=axes.get_yaxis_transform(), va="center", size=9)
+        if floor is not None:
+            axes.axvline(floor, color=GREY, linewidth=1, linestyle="--", zorder=0)
+            axes.annotate(
+                "bigram floor ", (floor, 0.5), ha="right", va="center", size=8.5, color=GREY
+            )
         axes.set(title=heading, xlabel=x, ylim=(len(names) - 0.5, -0.5))
         axes.grid(axis="y", color="#EEEEEE")
     all_axes[0].set_yticks(range(len(names)), names)

@@ -111,7 +111,7 @@ CAUSAL_MASK.mistake(
 CAUSAL_MASK.mistake(
     "mask-one-axis",
     "Your mask has a single axis. To compare every position with every other, one list of "
-    "positions has to be a column and the other a row.",
+    "positions has to be a column, which `unsqueeze(-1)` makes, and the other a row.",
     lambda n: torch.ones(n, dtype=torch.bool),
 )
 

@@ -26,6 +26,12 @@ def attention(load: Callable[..., Any]) -> Explorer:
     sentence = text_box("sentence", "we rowed to the bank and paid in cash")
     query = slider("query (word)", range(MOST_WORDS), 4)
     follow(sentence, query, lambda text: len(_words(text)[:MOST_WORDS]))
+
+    def move_to_bank(change: object) -> None:
+        words = [_plain(word) for word in _words(sentence.value)[:MOST_WORDS]]
+        query.value = words.index("bank") if "bank" in words else query.value
+
+    sentence.observe(move_to_bank, "value")
     return Explorer(
         partial(attention_figure, *load("causal_mask", "attention_weights", "attention")),
         sentence=sentence,
@@ -39,9 +45,13 @@ def _words(sentence: str) -> list[str]:
     return re.findall(r"\S+", sentence[:1000])
 
 
+def _plain(word: str) -> str:
+    return word.lower().strip(".,;:!?\"'")
+
+
 def made_up_vectors(word: str) -> tuple[Tensor, Tensor, Tensor]:
     """Return a query, a key and a value. They are random, but "bank" looks for a topic."""
-    word = word.lower().strip(".,;:!?\"'")
+    word = _plain(word)
     generator = torch.Generator().manual_seed(zlib.crc32(ascii(word).encode()))
     q, k = torch.randn(2, KEY_WIDTH, generator=generator)
     # The first number of a key says "I set the topic", and only "bank" asks for that.

@@ -50,7 +50,7 @@ def temperature_figure(softmax: Callable, shift: float, temperature: float) -> S
 
 def bigram(probabilities: Tensor, vocab: list[str]) -> Explorer:
     """Look the end of a typed text up in a (V, V) table of probabilities."""
-    return Explorer(partial(bigram_figure, probabilities, vocab), text=text_box("text", "the seq"))
+    return Explorer(partial(bigram_figure, probabilities, vocab), text=text_box("text", "the bank"))
 
 
 def bigram_figure(probabilities: Tensor, vocab: list[str], text: str) -> Sheet:
@@ -145,8 +145,8 @@ def _what_follows(
     chances = list(zip(spell(best), heated[best].tolist(), strict=True))
     choices = math.exp(torch.special.entr(heated).sum())
     title = f'The likeliest next token is "{chances[0][0]}", at {chances[0][1]:.0%}'
-    about = f"At temperature {temperature:g}, the draw is as open as an even choice among "
-    sheet = Sheet(title, f"{about}{choices:,.1f} tokens.", 290)
+    about = f"At temperature {temperature:g}, its perplexity here is "
+    sheet = Sheet(title, f"{about}{choices:,.1f}: as unsure as among that many equal choices.", 290)
 
     prompt, written = printable(prompt), printable(written)
     while prompt != "…" and text_width(prompt + written, 15) > 700:

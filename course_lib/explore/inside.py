@@ -68,7 +68,7 @@ def banks(known: Tensor, is_river: Tensor, states_of_bank: Callable[[str], Tenso
     return Explorer(
         partial(banks_figure, known, is_river, lru_cache(1)(states_of_bank)),
         sentence=text_box("sentence + Enter", "The frog jumped off the muddy bank", False),
-        layer=slider("layer", range(len(known)), min(10, len(known) - 1)),
+        layer=slider("layer", range(len(known)), 0),
     )
 
 

@@ -101,21 +101,29 @@ def norms(layer_norm: Callable, rms_norm: Callable) -> Explorer:
 def norms_figure(
     layer_norm: Callable, rms_norm: Callable, factor: float, shift: float, last: float
 ) -> Sheet:
+    def normed(x: Tensor) -> dict[str, Tensor]:
+        return {
+            "LayerNorm(x)": layer_norm(x, torch.ones(4), torch.zeros(4), EPS),
+            "RMSNorm(x)": rms_norm(x, torch.ones(4), EPS),
+        }
+
     x = torch.tensor([1.0, 3.0, 5.0, last]) * factor + shift
-    vectors = {
-        "x": x,
-        "LayerNorm(x)": layer_norm(x, torch.ones(4), torch.zeros(4), EPS),
-        "RMSNorm(x)": rms_norm(x, torch.ones(4), EPS),
-    }
+    vectors = {"x": x} | normed(x)
     rms = [number(vector.square().mean().sqrt().item()) for vector in vectors.values()]
-    title = f"An RMS of {rms[0]} goes in: LayerNorm gives {rms[1]}, and RMSNorm {rms[2]}"
+    at_first = normed(torch.tensor([1.0, 3.0, 5.0, 7.0]))
+    layer, root = (
+        "is unchanged" if torch.allclose(before, vectors[name], atol=5e-3) else "has changed"
+        for name, before in at_first.items()
+    )
+    title = f"LayerNorm's output {layer}, and RMSNorm's {root}"
     about = f"x = [1, 3, 5, {last:g}] × {factor:g} + {shift:g}, with gain 1, bias 0 and eps 0.00001"
     sheet = Sheet(title, about.replace("+ -", "− "), 262)
     for i, (name, vector) in enumerate(vectors.items()):
         reach = 1.2 * (2 if i else max(15, x.abs().max().item()))
         frame = Frame(sheet, (22 + 248 * i, 30), (220, 190), (-0.5, 3.5), (-reach, reach))
         frame.axes(name, {1.5: f"mean {number(vector.mean().item())}, RMS {rms[i]}"}, {})
-        frame.columns(vector.tolist(), BLUE if i else GREY)
+        digits = 4 if 0 < vector.abs().max() < 0.1 else 2
+        frame.columns(vector.tolist(), BLUE if i else GREY, digits)
     return sheet
 
 
@@ -123,7 +131,7 @@ def gate(silu: Callable, swiglu: Callable) -> Explorer:
     """Work one gated neuron by hand."""
     return Explorer(
         partial(gate_figure, silu, swiglu),
-        gate=slider("gate's input", [n / 4 for n in range(-24, 13)], 2),
+        gate=slider("gate's input", sorted([n / 4 for n in range(-24, 13)] + [1.28]), 2),
         up=slider("content (up)", range(-5, 6), 3),
     )
 
@@ -134,6 +142,8 @@ def gate_figure(silu: Callable, swiglu: Callable, gate: float, up: float) -> She
     opening, output = silu(x)[0].item(), swiglu(x, reads_gate, reads_up, reads_gate.T)[0].item()
     if abs(opening) < 0.05:
         does = "all but blocks"
+    elif abs(opening - 1) < 0.01:
+        does = "just passes"
     else:
         does = "flips" if opening < 0 else "weakens" if opening < 1 else "amplifies"
     about = f"One hidden neuron: silu({gate:g}) × {up:g} = {number(opening)} × {up:g} = "

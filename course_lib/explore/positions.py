@@ -59,7 +59,7 @@ def stretch(rope: Callable, rescale_positions: Callable, trained: int, longer: i
     """Compare a head's angles, at some distance, with those that it met in training."""
     return Explorer(
         partial(stretch_figure, rope, rescale_positions, trained, longer),
-        distance=slider("distance", range(longer), longer * 3 // 4),
+        distance=slider("distance", range(longer), trained // 2),
         squeezed=switch("squeeze positions", False),
     )
 
@@ -97,8 +97,8 @@ def cache(cache_mask: Callable) -> Explorer:
     """See which scores are still worked out, once some tokens are in the cache."""
     return Explorer(
         partial(cache_figure, cache_mask),
-        n_past=slider("cached tokens", range(25), 9),
-        n_new=slider("new tokens", range(1, 9), 2),
+        n_past=slider("cached tokens", range(25), 20),
+        n_new=slider("new tokens", range(1, 9), 1),
     )
 
 

@@ -107,7 +107,7 @@ def _attention(notes: Notes, parts: Mapping[str, Any], lesson: int, x: Tensor) -
     notes.add("q", q, (3, 4), w_q)
     notes.add("k, and also v", k, (3, 4, 10), w_k, w_k)
     if lesson >= 7:
-        q = notes.add("rope, on q", parts["rope"](q, torch.arange(T), BASE), (7,))
+        q = notes.add("rope, on q and k", parts["rope"](q, torch.arange(T), BASE), (7,))
     if lesson == 12:
         k = notes.add("k, with the cache", torch.cat([torch.ones(1, HKV, P, DH), k], dim=2), (12,))
         mask = parts["cache_mask"](P, T)

@@ -29,7 +29,9 @@ def shapes(load: Callable[..., Any], lesson: str) -> Explorer:
     if number >= 5:
         controls["blocks"] = slider("blocks, L", range(1, 33), 1 if number < 9 else 6)
     if number >= 10:
-        controls["kv_heads"] = slider("KV heads, Hkv", (1, 2, 4, 8, 16, 32), 2)
+        controls["kv_heads"] = slider(
+            "KV heads, Hkv", (1, 2, 4, 8, 16, 32), 8 if number == 10 else 2
+        )
     if number == 12:
         controls["cached"] = slider("cached, P", (0, *LENGTHS), 50)
     return Explorer(partial(shapes_figure, trace(load, number), number), **controls)
@@ -57,7 +59,7 @@ def shapes_figure(
     in_block = sum(count for count, step in zip(counts, steps, strict=True) if step.in_block)
     outside = sum(counts) - in_block
     title = f"The model so far, tensor by tensor: {outside + blocks * in_block:,} parameters"
-    about = "Today's tensors are orange. Under each are the parameters that its step adds."
+    about = "Today's tensors are orange; sides are not to scale. A + counts a step's parameters."
     rows = math.ceil(len(steps) / ACROSS)
     sheet = Sheet(title, about, CARD_HEIGHT * rows + (24 if lesson >= 5 else 0))
     margin = 8 + CARD_WIDTH * max(0, ACROSS - len(steps)) / 2
@@ -71,7 +73,7 @@ def shapes_figure(
         today = lesson in step.lessons or (lesson == 9 and step.in_block)
         sheet.text(x, top + 12, step.name, size=12)
         _tensor(sheet, x, top + 58, shape, ORANGE if today else BLUE, zoom)
-        if i % ACROSS:
+        if i % ACROSS and not step.name.startswith("k,"):  # k is made beside q, not from it
             sheet.arrow((left - 6, top + 58), (left + 7, top + 58), colour=FAINT)
         sheet.text(
             x, top + 101, f"({', '.join(step.axes)}{',' * (len(shape) == 1)})", size=12, bold=True

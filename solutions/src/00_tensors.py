@@ -349,7 +349,7 @@ plot.lines(
 explore.shapes(load, "00")
 
 # %% [markdown]
-# A layer changes the last axis and nothing else, and the same parameters serve a text of any length. Keep an eye on the 50: it will survive every step of the course.
+# A layer changes the last axis and nothing else, and the same parameters serve a text of any length. Keep an eye on the 50: it will survive every step of the model.
 #
 # ## What to remember
 #

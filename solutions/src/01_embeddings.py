@@ -255,6 +255,8 @@ plot.heatmap(
 explore.shapes(load, "01")
 
 # %% [markdown]
+# The table's size, `V × D`, has nothing to do with the text. The result, `(T, D)`, has nothing to do with the vocabulary.
+#
 # ## What to remember
 #
 # - Text becomes tokens, tokens become ids, and ids become vectors.

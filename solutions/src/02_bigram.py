@@ -97,13 +97,13 @@ probabilities = counts / counts.sum(dim=-1, keepdim=True)  # (V, V)
 # %% [markdown]
 # Each row of this table is a guess at the next character. Type in the box, and the explorer looks up the row for you.
 #
-# **Predict.** After which letter is the table surest of what comes next? Will it guess differently after "seq" and after "Iraq"?
+# **Predict.** After which letter is the table surest of what comes next? Will it guess differently after "the bank" and after "I think"?
 
 # %%
 explore.bigram(probabilities, vocab)
 
 # %% [markdown]
-# After "q" it all but knows that "u" is next, whatever came before. It is about as sure that "j" is followed by "e", because this text is full of "object". Most rows are far less sure.
+# Only the last character counts, so those two get the same guess. After "q" the table all but knows that "u" is next. It is about as sure that "j" is followed by "e", because this text is full of "object". Most rows are far less sure.
 #
 # How good is the whole table? `cross_entropy` wants logits, and the logarithm of a probability is a perfectly good logit, since softmax undoes the logarithm.
 
@@ -176,7 +176,7 @@ from course_lib.reference import tied_head
 check(tied_head)
 
 # %% [markdown]
-# Now the model. In this course a model is a plain function of the ids and a dictionary of weights. `new_weights` takes the shapes, and fills them with small random numbers.
+# Now the model. In this course a model is a plain function of the ids and a dictionary of weights. `new_weights` takes the shapes, and fills them with small random numbers. The same shapes always get the same numbers, so that our comparisons are fair.
 
 # %%
 my_mlp, my_tied_head = load("mlp", "tied_head")
@@ -252,7 +252,7 @@ check(sample_next)
 # ## Train it
 #
 # `Lab` holds the corpus and does the repeating, with your functions. At each step it cuts 16 random stretches out of the training text, makes 32 inputs and targets from each with your `shift_targets`,
-# and calls your `train_step`. That length is called the `context`. It lowers the learning rate through the second half, so that the weights settle. At the end it measures the validation loss.
+# and calls your `train_step`. That length is the setting `context`: the most context that a model will ever get. It lowers the learning rate through the second half, so that the weights settle. At the end it measures the validation loss.
 #
 # `lab.train` trains one model. `lab.train_all` takes several, each as a name, a function and its weights, and trains them side by side on the same batches. Watch the losses fall as they go.
 #
@@ -290,7 +290,7 @@ assert torch.allclose(wide(lab.encode("impor"))[-1], wide(lab.encode("error"))[-
 #
 # Any function of one token is just a table with `V` rows, and the best such table for the training text is the one that you get by counting. We will call its loss the **bigram floor**.
 #
-# Here is the writing loop, in full. From the next lesson on, `lab.sample` runs it for us.
+# Here is the writing loop, in full. From the next lesson on, `lab.sample` runs it for us, and shows the model only the last `context` characters.
 
 # %%
 my_sample_next, my_decode = load("sample_next", "decode")
@@ -305,7 +305,7 @@ for temperature in (0.2, 0.8, 2.0):
 # %% [markdown]
 # Cold, it falls into a rut. Hot, it is noise. In between, each *pair* of letters looks like English, and hardly anything longer does.
 #
-# This is the first entry on your scoreboard, which gains a bar in every lesson.
+# This is the first entry on your scoreboard, which gains a bar in every lesson up to 09.
 
 # %%
 scoreboard("02", wide)
@@ -319,7 +319,7 @@ scoreboard("02", wide)
 explore.shapes(load, "02")
 
 # %% [markdown]
-# The logits dwarf everything else, and sampling uses only their last row. The tied head adds no parameters at all.
+# With 2.5 million numbers, the logits dwarf everything else, and sampling uses only their last row. The tied head adds no parameters at all.
 #
 # ## What to remember
 #

@@ -150,7 +150,7 @@ plot.heatmap(
 #
 # There are two short ways; take either.
 # - `t.tril()` keeps the lower triangle of a matrix and clears the rest, and `torch.ones(rows, columns, dtype=torch.bool)` is a matrix full of `True`.
-# - `torch.arange(n)` is `[0, 1, ..., n - 1]`. Comparisons such as `<` broadcast just as `+` does, so you can compare a column of positions with a row of them.
+# - `torch.arange(n)` is `[0, 1, ..., n - 1]`. Comparisons such as `<` broadcast just as `+` does, so you can compare a column of positions (`unsqueeze(-1)` makes one) with a row of them.
 
 # %%
 from course_lib.reference import causal_mask
@@ -320,7 +320,7 @@ print(f"It wins {attention_wins:.0%} of its games.")
 claim(attention_wins > 0.9, "With attention, the model wins nearly every game.")
 
 # %% [markdown]
-# **Predict.** We keep the four facts the same, and ask about each animal in turn. Where will each question's weight go? Then change the facts, and try again.
+# **Predict.** We keep the four facts the same, and ask about each animal in turn. Where will each question's weight go? Then change the facts, and try again. The animals are cat, dog, fox, hen, owl and rat, and the places are barn, bed, box, car, hat and tree.
 
 # %%
 facts = ["cat:box", "dog:car", "owl:hat", "fox:tree"]

@@ -216,7 +216,7 @@ def head_patterns(ids, w):
 explore.heads(lambda text: head_patterns(lab.encode(text).unsqueeze(0), four.weights)[0])
 
 # %% [markdown]
-# A dark main diagonal is a head that reads its own position. A stripe just under the diagonal is one that reads the character before.
+# Some heads agree on a favourite, but they seldom all do, and they share out the rest differently. In the squares, a dark main diagonal is a head that reads its own position. A stripe just under the diagonal is one that reads the character before.
 #
 # One picture can mislead, so let us average over a whole batch. How much weight does each head give at each distance back? And how often do two heads, given the same query token, put their largest weight on different keys?
 
@@ -244,7 +244,7 @@ plot.heatmap(
 
 # %% [markdown]
 # This is less tidy than our "no" and "on" example, where each head had one fixed distance. A trained head may lean towards a distance, but it also chooses by what the characters are.
-# What matters is that, at any one position, the four bring back different things.
+# What matters is that, at most positions, the four bring back different things.
 #
 # You may read that heads track grammar, or pronouns, or brackets. In large models some may. But a picture only shows where a head looks, not whether the model relies on it.
 # To find that out, **switch the head off** and measure. Zeroing a head's rows of `w_o` silences it.

@@ -8,7 +8,7 @@
 # - mend it with one plus sign: `residual_step` and `stack`;
 # - read a model as a running total to which every layer adds.
 #
-# **What the model so far cannot do.** It cannot be made deeper. Adding layers makes it far worse.
+# **What the model so far cannot do.** It cannot be made deeper. You are about to see what happens when we try.
 
 # %%
 from collections.abc import Callable
@@ -196,7 +196,9 @@ plot.lines(
 explore.depth(load)
 
 # %% [markdown]
-# Without residuals there is only a narrow band that nearly works, and each added block narrows it. With them, small weights are safe at any depth. Large ones still make both curves climb, which is the next lesson's problem.
+# Without residuals, × 1.5 is about level, and one notch either way is not. Training would soon leave so narrow a band, and level sizes would not stop attention from averaging the tokens away.
+#
+# With residuals, *any* small size is safe, at any depth. Large weights make both curves climb, since now the updates add up. That is the next lesson's problem.
 #
 # Now train again, with the same starting weights and the same batches. Only the plus sign is new.
 

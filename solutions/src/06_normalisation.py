@@ -33,7 +33,7 @@ embed, mlp, tied_head, multi_head_attention, residual_step = load(
 roadmap("06")
 
 # %% [markdown]
-# ## A model that blows up
+# ## Larger steps
 #
 # Here is the model of lesson 05. Today we will try several kinds of step around each layer, so `model_with` takes the step as an argument, and also a `finish` to apply before the head.
 # Each comes with a vector called a `gain`, which we ignore for now.
@@ -239,17 +239,17 @@ plot.lines(
 #
 # Here is the explorer from lesson 05, with one more switch.
 #
-# **Predict.** Which of the four settings of the two switches keeps the signal in range at *every* size of weights? Could norms do the job with no residuals?
+# **Predict.** Which of the four settings of the two switches keep the signal within 100 times its starting size, up or down, at *every* size of weights? Could norms do the job with no residuals?
 
 # %%
 explore.depth(load, with_norms=True)
 
 # %% [markdown]
-# Norms keep the sizes in range, with residuals or without. But size is not everything: a layer that replaces `x` still blurs what `x` said. In lesson 09 you will train a model that has norms and no residuals, and see how far it gets.
+# Both settings with norms do. Without norms, the signal can change a million times over. But size is not everything: a layer that replaces `x` still blurs what `x` said. In lesson 09 you will train a model that has norms and no residuals, and see how far it gets.
 #
 # ## The learning rate, again
 #
-# **Predict.** Post-norm had the flattest line. Will it train best?
+# **Predict.** In the chart of sizes by depth, post-norm had the flattest line. Will it train best?
 
 # %%
 models = {
@@ -295,6 +295,8 @@ scoreboard("06", normed)
 explore.shapes(load, "06")
 
 # %% [markdown]
+# Three: one before each layer, and the final one. Each adds only its gain, `D` numbers, which is nothing beside a matrix.
+#
 # ## What to remember
 #
 # - LayerNorm centres and rescales. RMSNorm only rescales. Both work on one token at a time, and end with a learned gain.

@@ -352,6 +352,8 @@ scoreboard("07", rotary)
 explore.shapes(load, "07")
 
 # %% [markdown]
+# The table of positions has gone, so the same parameters now serve a text of any length. And `rope` returns the shape that it was given: it only turns.
+#
 # ## What to remember
 #
 # - Attention by itself treats the earlier tokens as a bag.

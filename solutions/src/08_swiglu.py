@@ -117,7 +117,7 @@ my_swiglu = load("swiglu")
 explore.gate(my_silu, my_swiglu)
 
 # %% [markdown]
-# An input of about 1.28 passes the content unchanged. Both 0 and anything very negative block it, and between those two the gate flips it, by 0.28 at most.
+# An input of 1.28 passes the content unchanged. Both 0 and anything very negative block it. Between those two the gate flips it, but only faintly: the gate is never below -0.28, so the output is never below -0.84.
 #
 # Can the layer multiply? Since $\sigma(a) + \sigma(-a) = 1$, we have $\text{silu}(a) - \text{silu}(-a) = a$. So two hidden neurons, with gates $a$ and $-a$ and both with the content $b$, should give exactly $a \cdot b$.
 # We can set those weights by hand.
@@ -239,7 +239,7 @@ scoreboard("08", gated)
 # %% [markdown]
 # ## The shape trace
 #
-# The trace keeps its round hidden width of 1,024. (The matched one would be 1,365.)
+# The trace is not a fair comparison: it keeps its round hidden width of 1,024, so the third matrix adds to its count.
 #
 # **Predict.** How many tensors of shape `(T, F)` does SwiGLU make before it multiplies? Which step of the block has the most parameters?
 
@@ -247,6 +247,8 @@ scoreboard("08", gated)
 explore.shapes(load, "08")
 
 # %% [markdown]
+# Two, the gate and the up, which the trace draws as one box. Their two matrices are the largest step in the block.
+#
 # ## Where the parameters sit
 #
 # Attention gets the fame, but it has four `(D, D)` matrices, or $4D^2$ parameters, against the MLP's $8D^2$.

@@ -37,7 +37,7 @@ roadmap("09")
 # %% [markdown]
 # ## The block
 #
-# **Predict.** Before you run the next cell, sketch one block on paper. Where are the norms? Where are the plus signs? Which box lets tokens talk?
+# **Predict.** Scroll the map out of sight, and sketch one block on paper from memory. Where are the norms? Where are the plus signs? Which box lets tokens talk?
 
 # %%
 draw.flow(
@@ -196,12 +196,15 @@ explore.sampling(load("softmax"), lab, final)
 # We added the parts one by one, so each was judged in the company of those before it. A fairer question is what the *finished* model loses without each. Such an experiment is called an **ablation**.
 #
 # We need no switches in your code for it. `load("transformer", rope=other)` builds your transformer with `other` in the place of `rope`, wherever that is called.
+#
+# Two pieces of Python help. `*rest` gathers all the remaining arguments, and spreads them out again in a call. `**swap` passes a dictionary's entries as keyword arguments.
 
 # %%
 mlp, layer_norm = load("mlp", "layer_norm")
 swaps = {
     "whole": {},
-    "no attention": {"rope_attention": lambda x, *rest: torch.zeros_like(x)},
+    "no attention": {"rope_attention": lambda x, *rest: torch.zeros_like(x)},  # it adds nothing
+    # The same four matrices, with n_heads = 1.
     "one head": {"rope_attention": lambda x, *rest: rope_attention(x, *rest[:4], 1, BASE)},
     "no RoPE": {"rope": lambda x, positions, base: x},
     "no residuals": {"residual_step": lambda x, layer: layer(x)},
@@ -223,7 +226,7 @@ def shapes_with(hidden_width):
 variants = {name: variant(swap) for name, swap in swaps.items()}
 
 # %% [markdown]
-# Taking a part out also takes its weights away, and a smaller model might lose for that reason alone. So `ablate` widens each variant's hidden layer until it uses as many parameters as the whole model. Then it trains them all from scratch.
+# The weights of a part that is taken out go unused, and a smaller model might lose for that reason alone. So `ablate` counts only the weights that affect the logits, and widens each variant's hidden layer until it has as many as the whole model. Then it trains them all from scratch.
 #
 # Your run is a quick one: one seed, 200 steps, and 16 characters of context. Beside it we draw a longer one that comes with the course, made by this same code with five seeds, 800 steps and 32 characters.
 #
@@ -235,12 +238,13 @@ losses = ablate(Lab(load, context=16), variants, shapes_with, count_numbers(weig
 # %%
 plot.spreads(
     {"your quick run": losses, "recorded: longer, five seeds": recorded_ablation()},
-    "Attention and positions carry the model; the other parts add less",
+    "At this size, attention, positions and residuals carry the model",
     x="validation loss (nats)",
+    floor=lab.bigram_floor(),
 )
 
 # %%
-change = {name: loss - losses["whole"][0] for name, (loss,) in losses.items()}
+change = {name: losses[name][0] - losses["whole"][0] for name in losses}  # [0] is the one seed
 for name in ("no attention", "no RoPE", "no residuals"):
     claim(change[name] > 0.1, f"With {name}, the loss is clearly higher.")
 for name in ("no norms", "LayerNorm", "ReLU MLP"):
@@ -254,7 +258,7 @@ for name in ("no norms", "LayerNorm", "ReLU MLP"):
 # - **Four heads** beat one, and **SwiGLU** beats ReLU, each by a few hundredths. The short runs of lesson 08 could not see that gain. It took a longer run, a second block and five seeds.
 # - **LayerNorm** makes no difference, and having **no norms** makes next to none. In the quick run, it may even come out ahead.
 #
-# So the two panels agree on what matters most, and not on the details. Do not conclude that the norms are useless, either. This experiment asked about two blocks and a gentle learning rate. In lesson 06, with six blocks and a high rate, they were the difference between a model and an explosion.
+# So in both panels the same three parts matter most, though not in the same order. Do not conclude that the norms are useless, either. This experiment asked about two blocks and a gentle learning rate. In lesson 06, with six blocks and a high rate, they were the difference between a model and an explosion.
 # An ablation answers the question that it was asked, at the size that it was run.
 #
 # ## Your own text
@@ -285,11 +289,11 @@ print(own_lab.sample(own, own_lab.text[:20], length=300))
 #
 # That takes seconds. Add `--preset long` to the first, and it spends a few minutes on a larger model.
 #
-# *An aside.* `course train` learns several times as fast as `Lab`, with the very same functions of yours. Three tricks do most of that.
+# *An aside.* `course train` learns much faster than `Lab`, with the very same functions of yours, and a slightly smaller model. Three tricks do most of that.
 #
-# - **Muon** takes the place of AdamW for the blocks' matrices. A matrix's gradient pushes hard in a few directions and hardly at all in the rest. Muon evens those out, so that all of them learn at once.
+# - **Muon** takes the place of AdamW for the blocks' matrices. A gradient asks for a large change in how a matrix treats a few common kinds of input, and a tiny one for all the rest. Muon evens those out, so that the rare kinds are learned too.
 # - **A better start.** `w_o` and `w_down` begin at zero, so a new block adds no noise to the stream. And each head begins by looking a few places back, as you saw heads learn to do in lesson 04.
-# - **Averaging.** Each batch jolts the weights a little the wrong way. The command keeps their average over the latest steps, in which the jolts cancel.
+# - **Averaging.** Each batch moves the weights downhill, and also gives them a random jolt. The command keeps their average over the latest steps, in which the jolts cancel.
 #
 # ## The shape trace, from end to end
 #

@@ -58,8 +58,9 @@ draw.shapes(stored.weights["blocks"][0])
 # %% [markdown]
 # These are the nine tensors of your own block, only larger. There are about 1,300 times as many parameters as you trained, and no new kind of layer.
 #
-# **Predict.** Look at the shapes again. Your `rope_attention` would fail on them. Which two are not what it expects?
-#
+# **Predict.** Look at the shapes again. Your `rope_attention` would fail on them. Which two are not what it expects? Decide before you scroll on.
+
+# %% [markdown]
 # ## Heads that share
 #
 # `w_q` is `(576, 576)`: nine heads of 64. But `w_k` and `w_v` are `(576, 192)`, which is only three heads of 64.
@@ -198,13 +199,13 @@ claim(losses["RoPE layouts mixed"] > losses["all correct"] + 0.5, "The wrong lay
 #
 # Try prompts of your own. This model only *continues* text, and has not been taught to chat, so give it the beginning of something. It is also small, and will often be fluent and wrong.
 #
-# **Predict.** How sure will it be of the capital of France? And of what follows "My favourite animal is the"? Press Enter after typing, and leave no space at the end: a word's token brings its own.
+# **Predict.** How sure will it be of what follows "The capital of France is the city of"? What if you delete the last three words? And what of "My favourite animal is the"? Press Enter after typing, and leave no space at the end: a word's token brings its own.
 
 # %%
 explore.next_token(softmax, lambda ids: my_transformer(ids, weights, *settings), stored)
 
 # %% [markdown]
-# A fact that the model knows gives one long bar, and an open beginning gives many short ones. Either way it has only a row of logits, as your bigram had. Nothing in them says whether the favourite is *true*.
+# There is one long bar only when the model knows the fact *and* the wording leaves it no other way to go on: "The capital of France is" might well continue with "the". In every case it has only a row of logits, as your bigram had. Nothing in them says whether the favourite is *true*.
 
 # %% [markdown]
 # ## Break it

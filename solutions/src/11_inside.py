@@ -155,7 +155,7 @@ plot.heatmap(
 # %% [markdown]
 # Now watch it happen. The explorer flattens each "bank" to a point on a map, and adds one from a sentence of yours. Slide from layer 0 upwards. Then try to fool it.
 #
-# **Predict.** Where will "I withdrew fifty pounds from the bank" land? And "She walked to the bank and dived into the river", where the clue comes *after* the word?
+# **Predict.** Where will "I withdrew fifty pounds from the bank" land? And "She walked to the bank and dived into the river", where the clue comes *after* the word? Change its ending to "asked for a loan", and watch the point.
 
 # %%
 explore.banks(banks, is_river, states_of_bank)
@@ -168,7 +168,7 @@ print(f'With the clue after it, the two "bank"s differ by {change:.3%}, over all
 assert change < 1e-4
 
 # %% [markdown]
-# A later clue changes nothing. That is your causal mask: "bank" never sees a later word. The model can still understand those sentences, but it must do so at the later tokens.
+# The point leans one way on the strength of "walked to the" alone, and a later clue changes nothing. That is your causal mask: "bank" never sees a later word. The model can still understand those sentences, but it must do so at the later tokens.
 #
 # ## The logit lens
 #

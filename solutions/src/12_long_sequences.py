@@ -55,7 +55,7 @@ settings = (config.n_heads, config.base, config.eps)
 # | 1,000 | 3,500 million | 1,200 million |
 # | 10,000 | 35,000 million | 115,000 million |
 #
-# **Predict.** By this count, at what length are the two equal? Then we time your code on one real block. (If a label above says that one of your functions loops, rewrite it first: today's timings would measure little else.)
+# **Predict.** By this count, at what length are the two equal? Then we time your code on one real block. (`load` warns of any function of yours that loops over tokens. If it did so above, rewrite that one first: today's timings would measure little else.)
 
 # %%
 b = weights["blocks"][0]
@@ -144,7 +144,7 @@ check(cache_mask)
 explore.cache(load("cache_mask"))
 
 # %% [markdown]
-# One row in place of the whole square, and a single new token may look at everything.
+# One row of 21 in place of the whole square of 441, and a single new token may look at everything.
 #
 # ### Exercise: `cached_attention`
 #

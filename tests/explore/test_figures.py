@@ -76,6 +76,18 @@ def test_the_query_slider_ends_where_the_text_does(make):
     assert alt(explorer, sentence="a loan from the bank").startswith('"bank" gives')
 
 
+def test_the_query_moves_to_bank_in_a_new_sentence(make):
+    headline = alt(make("attention"), sentence="I took my money to the Bank.")
+    assert headline.startswith('"Bank." gives') and 'to "money"' in headline
+
+
+def test_the_norms_are_said_to_notice_what_they_do(make):
+    explorer = make("norms")
+    assert "LayerNorm's output is unchanged, and RMSNorm's is unchanged" in alt(explorer, factor=10)
+    assert "LayerNorm's output is unchanged, and RMSNorm's has changed" in alt(explorer, shift=10)
+    assert alt(explorer, shift=0, factor=0.0001).count("has changed") == 2
+
+
 def test_residuals_stop_the_fading_and_norms_the_growth():
     def ends(size, residuals, norms):
         up, down = sizes_by_depth(vars(reference), 6, size, residuals, norms)
@@ -95,7 +107,14 @@ def test_moving_both_leaves_the_score_still(make):
 
 @pytest.mark.parametrize(
     "gate, does",
-    [(-6, "blocks"), (-1.25, "flips"), (0, "blocks"), (1, "weakens"), (3, "amplifies")],
+    [
+        (-6, "blocks"),
+        (-1.25, "flips"),
+        (0, "blocks"),
+        (1, "weakens"),
+        (1.28, "passes"),
+        (3, "amplifies"),
+    ],
 )
 def test_the_gate_is_described_by_what_it_does(make, gate, does):
     assert does in alt(make("gate"), gate=gate)
