@@ -170,8 +170,10 @@ def _summary(job: "Job", folder: Path) -> str:
         return f"The unfinished run is in {folder}."
     # A text can hold control characters, which a terminal would obey.
     sample = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", job.last_sample)
-    word = next(filter(str.isalpha, job.text.characters[:1000]), None)
-    write = _command("generate", word or "PROMPT", "--model", folder, "--tokens", "500")
+    word = re.search(r"[^\W\d_]{2,12}", job.text.characters[:1000])
+    write = _command(
+        "generate", word[0] if word else "PROMPT", "--model", folder, "--tokens", "500"
+    )
     return (
         f"\n{sample}\n\nValidation loss {record.val_loss:.3f}, after {record.step:,} steps and "
         f"{record.train_seconds:.1f} s of training.\n"

@@ -42,7 +42,7 @@ PIECES = (
     Piece("head", 651, MAIN, 48, "tied_head", "02"),
     Piece("softmax, loss", 636, BRANCH, 112, "softmax cross_entropy", "00"),
     Piece("train, write", 636, BRANCH + 50, 112, "shift_targets train_step sample_next", "02"),
-    Piece("look inside", 74, BRANCH + 50, 92, "", "11"),
+    Piece("look inside", 74, BRANCH + 10, 92, "", "11"),
 )
 
 
@@ -87,4 +87,4 @@ def _wires(sheet: Sheet) -> None:
     # These change the box above them.
     for x in (303, 345, 505):
         sheet.line([(x, BRANCH), (x, BRANCH + 50)], GREY, 1)
-    sheet.line([(166, BRANCH + 50), (200, BRANCH + 50)], GREY, 1)
+    sheet.line([(166, BRANCH + 10), (200, BRANCH + 10)], GREY, 1)

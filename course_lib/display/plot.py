@@ -9,7 +9,7 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from course_lib.display.palette import BLUE, GREY, INK, ORANGE, SIGNED, SIZES
+from course_lib.display.palette import BLUE, FAINT, GREY, INK, ORANGE, SIGNED, SIZES
 from course_lib.display.panels import visible
 from course_lib.display.picture import Picture, canvas, styled
 from course_lib.lab.training import Run
@@ -119,7 +119,8 @@ def spreads(
     """Draw a dot for each repeat of each named run, in panels that share the first one's rows."""
     names = list(next(iter(panels.values())))
     picture = canvas(title, 8.4, 0.36 * len(names) + 1.3)
-    all_axes = picture.subplots(1, len(panels), squeeze=False, sharey=True)[0]
+    apart = {"wspace": 0.12}
+    all_axes = picture.subplots(1, len(panels), squeeze=False, sharey=True, gridspec_kw=apart)[0]
     for axes, (heading, runs) in zip(all_axes, panels.items(), strict=True):
         for row, name in enumerate(names):
             values = np.array(runs.get(name, []), dtype=float)
@@ -137,10 +138,11 @@ def spreads(
         if floor is not None:
             axes.axvline(floor, color=GREY, linewidth=1, linestyle="--", zorder=0)
             axes.annotate(
-                "bigram floor ", (floor, 0.5), ha="right", va="center", size=8.5, color=GREY
+                "bigram floor ", (floor, 0.5), ha="right", va="center", size=8.5, color=FAINT
             )
         axes.set(title=heading, xlabel=x, ylim=(len(names) - 0.5, -0.5))
         axes.grid(axis="y", color="#EEEEEE")
+        axes.tick_params("y", length=0)
     all_axes[0].set_yticks(range(len(names)), names)
     return picture
 

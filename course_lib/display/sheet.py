@@ -76,6 +76,7 @@ class Sheet:
         while len(text) > 1 and text_width(text, size, bold) > room:
             text = text[:-2] + "…"
         more = ' font-weight="bold"' if bold else ""
+        more += ' xml:space="preserve"' if " " in text else ""
         more += f' transform="rotate(-90 {x:.1f} {y:.1f})"' if upright else ""
         self._marks.append(
             f'<text x="{x:.1f}" y="{y + 0.35 * size:.1f}" text-anchor="{anchor}" '
@@ -132,7 +133,7 @@ class Sheet:
             f'<svg xmlns="http://www.w3.org/2000/svg" role="img" '
             f'aria-label="{html.escape(self.alt)}" width="{WIDTH}" height="{self.height:.0f}" '
             f'viewBox="0 {-HEADING} {WIDTH} {self.height:.0f}" font-family="{FONTS}" '
-            'style="display:block;max-width:100%;height:auto;white-space:pre;font-kerning:none">'
+            'style="display:block;max-width:100%;height:auto;font-kerning:none">'
             f'<rect y="{-HEADING}" width="{WIDTH}" height="{self.height:.0f}" fill="white"/>'
             f"{''.join(self._marks)}</svg>"
         )

@@ -46,9 +46,9 @@ def clocks_figure(rope: Callable, m: int, n: int, both: int, base: float) -> She
 
     distances = torch.arange(-30, 31)
     scores = rope(start.repeat(len(distances), 1), n + distances, base) @ k
-    frame = Frame(sheet, (50, 212), (680, 110), (-30, 30), (-PAIRS / 2, PAIRS))
+    frame = Frame(sheet, (50, 212), (680, 110), (-30, 30), (-PAIRS, PAIRS))
     x_ticks: dict[float, str] = {d: number(d, 0) for d in range(-30, 31, 10)}
-    y_ticks: dict[float, str] = {s: number(s, 0) for s in (-2, 0, 2, 4)}
+    y_ticks: dict[float, str] = {s: number(s, 0) for s in (-PAIRS, 0, PAIRS)}
     frame.axes("the score at every distance", x_ticks, y_ticks, "m − n")
     frame.curve(zip(distances.tolist(), scores.tolist(), strict=True), GREY)
     sheet.circle(*frame.at(m - n, sum(products)), 6, ORANGE, INK)

@@ -292,7 +292,7 @@ print(own_lab.sample(own, own_lab.text[:20], length=300))
 # *An aside.* `course train` learns much faster than `Lab`, with the very same functions of yours, and a slightly smaller model. Three tricks do most of that.
 #
 # - **Muon** takes the place of AdamW for the blocks' matrices. A gradient asks for a large change in how a matrix treats a few common kinds of input, and a tiny one for all the rest. Muon evens those out, so that the rare kinds are learned too.
-# - **A better start.** `w_o` and `w_down` begin at zero, so a new block adds no noise to the stream. And each head begins by looking a few places back, as you saw heads learn to do in lesson 04.
+# - **A better start.** In lesson 04, the heads had to find out that the last few characters matter most. Here their starting weights are chosen so that each already looks a few places back.
 # - **Averaging.** Each batch moves the weights downhill, and also gives them a random jolt. The command keeps their average over the latest steps, in which the jolts cancel.
 #
 # ## The shape trace, from end to end

@@ -442,6 +442,14 @@ draw.shapes(
 )
 
 # %% [markdown]
+# **Predict.** Back at our usual sizes, adding blocks used to change no shape at all. Which one does it change now?
+
+# %%
+explore.shapes(load, "11")
+
+# %% [markdown]
+# Only the record, which has a state for each block and one for the embedding. Looking inside adds no parameters, and changes nothing that the model computes.
+#
 # ## What to remember
 #
 # - "Bank" is one vector at the embedding. The updates pull its senses apart, using only the words before it.

@@ -90,3 +90,12 @@ def test_typed_text_stays_text_or_is_explained(make, name, control, typed, shown
     explorer = make(name)
     explorer.controls[control].value = typed
     assert shown in explorer.picture.svg()
+
+
+def test_a_space_at_the_end_of_a_label_takes_room(page):
+    sheet = Sheet("title", "", 50)
+    sheet.text(100, 10, "the")
+    sheet.text(100, 30, "the ")
+    page.set_content(sheet.svg())
+    bare, spaced = (page.locator("text").nth(i).bounding_box()["width"] for i in (2, 3))
+    assert spaced > bare + 2
