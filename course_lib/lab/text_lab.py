@@ -120,7 +120,7 @@ class Lab:
         windows = self.val_ids.unfold(0, self.context + 1, self.context)
         total = 0.0
         with torch.no_grad(), repeatable(0):
-            for chunk in windows.split(32):
+            for chunk in windows.split(max(1, 2048 // self.context)):
                 inputs, targets = self._shift(chunk)
                 logits = model(inputs, weights)
                 loss = self._parts["cross_entropy"](logits, targets)

@@ -24,7 +24,7 @@ Batches = Callable[[], tuple[Tensor, Tensor]]  # gives the next inputs and targe
 
 LEARNING_RATE = 6e-3
 QUICK_STEPS = 5
-THREADS = 3  # torch lets go of Python's lock while it computes; more threads only queue for it
+THREADS = 4  # torch lets go of Python's lock while it computes; more threads only queue for it
 
 
 @dataclass(frozen=True, repr=False)

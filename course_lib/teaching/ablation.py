@@ -5,6 +5,7 @@ The variants are made by the lesson's own cells, on the course's functions.
 
 import json
 import platform
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -16,7 +17,7 @@ from course_lib.lab import Lab, count_numbers, new_weights
 from course_lib.lab.ablation import RECORD, ablate, fair_width, parameters_in_use
 from course_lib.learner.linker import Function, link
 
-SEEDS, STEPS, CONTEXT = (0, 1, 2, 3, 4), 800, 32
+SEEDS, N_BLOCKS, STEPS, CONTEXT = (0, 1, 2, 3, 4), 2, 800, 32
 # The lesson's cells that define its model and the variants, each known by one line.
 CELLS = ("import argparse", "def transformer_shapes", "N_HEADS, BASE, EPS = ", "swaps = {")
 
@@ -33,7 +34,8 @@ def record(seeds: tuple[int, ...] = SEEDS, steps: int = STEPS) -> dict[str, Any]
         for cell in cells:
             if cell.cell_type == "code" and any(line in cell.source for line in CELLS):
                 exec(cell.source, lesson)
-    models, shapes = lesson["variants"], lesson["shapes_with"]
+    models = lesson["variants"]
+    shapes = partial(lesson["transformer_shapes"], lesson["V"], lesson["D"], n_blocks=N_BLOCKS)
     parameters = count_numbers(new_weights(shapes(lesson["F"])))
     lab = Lab(load_reference, context=CONTEXT)
     return {

@@ -261,7 +261,7 @@ check(sample_next)
 # %%
 lab = Lab(load, context=32)
 models = {f"MLP, {hidden} hidden": (bigram_mlp, bigram_weights(hidden)) for hidden in (4, 32, 512)}
-runs = lab.train_all(models, steps=800)
+runs = lab.train_all(models, steps=600)
 
 # %%
 narrow, middle, wide = runs

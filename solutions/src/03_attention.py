@@ -367,7 +367,7 @@ models = {
     "+ attention, positions": (attention_model, new_weights(with_positions)),
     "no mask": (unmasked_model, new_weights(with_positions)),
 }
-alone, honest, cheat = lab.train_all(models, steps=800)
+alone, honest, cheat = lab.train_all(models, steps=600)
 
 # %%
 floor = lab.bigram_floor()

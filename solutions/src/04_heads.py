@@ -191,7 +191,7 @@ models = {
     "one head": (model_with(1), new_weights(shapes)),
     "+ four heads": (model_with(4), new_weights(shapes)),
 }
-one, four = lab.train_all(models, steps=800)
+one, four = lab.train_all(models, steps=600)
 
 # %%
 print(f"parameters: {count_numbers(one.weights):,} and {count_numbers(four.weights):,}")

@@ -77,7 +77,7 @@ def plain_model(ids, w):
 # **Predict.** One block got well below the bigram floor. Where will six blocks get to?
 
 # %%
-plain = short_lab.train("6 blocks, plain", plain_model, fresh_weights(6), steps=300)
+plain = short_lab.train("6 blocks, plain", plain_model, fresh_weights(6), steps=250)
 floor = short_lab.bigram_floor()
 print(f"the bigram floor: {floor:.3f}")
 print(repr(short_lab.sample(plain, "If the object ", length=100)))
@@ -208,7 +208,7 @@ def residual_model(ids, w):
     return tied_head(my_stack(embedded(ids, w), layers_of(w)), w["table"])
 
 
-deep = short_lab.train("6 blocks, residual", residual_model, fresh_weights(6), steps=300)
+deep = short_lab.train("6 blocks, residual", residual_model, fresh_weights(6), steps=250)
 claim(deep.loss < floor - 0.1, "With residuals, the same six blocks get below the bigram floor.")
 plot.loss_curves([plain, deep], "One plus sign lets a deep model learn", floor=floor)
 
@@ -249,7 +249,7 @@ plot.bars(
 #
 # ## Does it help a single block?
 #
-# For the scoreboard we go back to one block, 32 characters and 800 steps, so that the bars can be compared.
+# For the scoreboard we go back to one block, 32 characters and 600 steps, so that the bars can be compared.
 #
 # **Predict.** Two layers are too few for the gradient to vanish. Will residuals change anything?
 
@@ -259,7 +259,7 @@ models = {
     "one block, plain": (plain_model, fresh_weights(1)),
     "+ residuals": (residual_model, fresh_weights(1)),
 }
-before, after = lab.train_all(models, steps=800)
+before, after = lab.train_all(models, steps=600)
 claim(after.loss < before.loss - 0.05, "Residuals help even a single block.")
 print(lab.sample(after, "If the object "))
 scoreboard("05", after)

@@ -276,7 +276,7 @@ models = {
     "no norm": (model_with(no_norm), fresh_weights(1)),
     "+ RMSNorm": (model_with(pre_norm, norm), fresh_weights(1)),
 }
-without, normed = lab.train_all(models, steps=800)
+without, normed = lab.train_all(models, steps=600)
 change = normed.loss - without.loss
 print(f"With the norm, the loss is {abs(change):.2f} {'higher' if change > 0 else 'lower'}.")
 claim(abs(change) < 0.15, "In one block, at a safe rate, the norm makes a small difference.")

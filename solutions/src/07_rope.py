@@ -69,7 +69,7 @@ models = {
     "no positions": (model_with(plain_attention), new_weights(shapes)),
     "learned positions": (model_with(plain_attention), new_weights(with_table)),
 }
-blind, learned = lab.train_all(models, steps=800)
+blind, learned = lab.train_all(models, steps=600)
 
 # %% [markdown]
 # **Predict.** "The functio" and "ciT uehnfto" have the same letters, and the same last letter. Will the model with no positions expect an "n" after the first, more than after the second?
@@ -323,7 +323,7 @@ def turning_attention(x, w):
     return my_rope_attention(x, w["w_q"], w["w_k"], w["w_v"], w["w_o"], 4, 10_000.0)
 
 
-rotary = lab.train("+ RoPE", model_with(turning_attention), new_weights(shapes), steps=800)
+rotary = lab.train("+ RoPE", model_with(turning_attention), new_weights(shapes), steps=600)
 
 print()
 for run in (blind, learned, rotary):

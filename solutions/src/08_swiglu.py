@@ -232,7 +232,7 @@ plot.spreads(
 # Here is the full-length run for the scoreboard. Read its change from the last bar with those spans in mind.
 
 # %%
-gated = lab.train("+ SwiGLU", model, new_weights(shared | gated_shapes), steps=800)
+gated = lab.train("+ SwiGLU", model, new_weights(shared | gated_shapes), steps=600)
 print(lab.sample(gated, "If the object "))
 scoreboard("08", gated)
 

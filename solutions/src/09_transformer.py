@@ -162,7 +162,7 @@ print("The block sees the future:", leaks)
 assert not leaks
 
 # %%
-final = lab.train("two blocks", model, weights, steps=800)
+final = lab.train("two blocks", model, weights, steps=600)
 claim(final.loss < lab.bigram_floor() - 0.7, "Your transformer is far below the bigram floor.")
 scoreboard("09", final)
 
@@ -175,7 +175,7 @@ scoreboard("09", final)
 # %%
 print(f"perplexity {torch.tensor(final.loss).exp():.1f}\n")
 for temperature in (0.4, 0.8):
-    print(f"{temperature}: {lab.sample(final, 'If the object ', 250, temperature)}\n")
+    print(f"{temperature}: {lab.sample(final, 'If the object ', 200, temperature)}\n")
 
 # %% [markdown]
 # It spells the common words, and has the tone of a manual. It makes no sense, and with a hundred thousand parameters and a few seconds of training it could not.
@@ -219,21 +219,23 @@ def variant(swap):
     return lambda ids, w: forward(ids, w, N_HEADS, BASE, EPS)
 
 
-def shapes_with(hidden_width):
-    return transformer_shapes(V, D, hidden_width, N_BLOCKS)
-
-
 variants = {name: variant(swap) for name, swap in swaps.items()}
 
 # %% [markdown]
 # The weights of a part that is taken out go unused, and a smaller model might lose for that reason alone. So `ablate` counts only the weights that affect the logits, and widens each variant's hidden layer until it has as many as the whole model. Then it trains them all from scratch.
 #
-# Your run is a quick one: one seed, 200 steps, and 16 characters of context. Beside it we draw a longer one that comes with the course, made by this same code with five seeds, 800 steps and 32 characters.
+# Your run is a quick one: one seed, 200 steps and 16 characters of context. It leaves out the single head, which you tried in lesson 04. Beside it we draw a longer one that comes with the course, made by this same code with five seeds, 800 steps and 32 characters.
 #
 # **Predict.** Put the seven changes in order, from most harmful to least. Write your order down.
 
+
 # %%
-losses = ablate(Lab(load, context=16), variants, shapes_with, count_numbers(weights), steps=200)
+def shapes_with(hidden_width):
+    return transformer_shapes(V, D, hidden_width, N_BLOCKS)
+
+
+quick = {name: model for name, model in variants.items() if name != "one head"}
+losses = ablate(Lab(load, context=16), quick, shapes_with, count_numbers(weights), steps=200)
 
 # %%
 plot.spreads(
@@ -254,7 +256,7 @@ for name in ("no norms", "LayerNorm", "ReLU MLP"):
 # Start with the right-hand panel. Its five dots for each variant lie close together, so a gap that is wider than their range is not luck.
 #
 # - Without **attention**, the model is a bigram again, and stuck at the floor, though it has as many parameters as ever. Without **RoPE** it can gather, but hardly knows in what order.
-# - Without **residuals**, four layers blur the current token away. In your quick run that makes it worse than a bigram. Given longer it wins much of that back, but it stays behind.
+# - Without **residuals**, the layers blur the current token away. In your quick run that makes it worse than a bigram. Given longer it wins much of that back, but it stays behind.
 # - **Four heads** beat one, and **SwiGLU** beats ReLU, each by a few hundredths. The short runs of lesson 08 could not see that gain. It took a longer run, a second block and five seeds.
 # - **LayerNorm** makes no difference, and having **no norms** makes next to none. In the quick run, it may even come out ahead.
 #
@@ -266,14 +268,14 @@ for name in ("no norms", "LayerNorm", "ReLU MLP"):
 # Nothing in your model knows about Python, or English. Put a plain text file beside this notebook (drag it into the file list on the left) and set `source` to its name, in quotes.
 # It needs at least 2,000 characters, and 100,000 or more is much better. `source = "shakespeare"` downloads a megabyte of his plays, once.
 #
-# Until you do, we use a file that is on every computer with Python: the source code of its `argparse` module. This run is very short. The last part of this section shows how to do better.
+# Until you do, we use a file that is on every computer with Python: the source code of its `argparse` module. This is one block, on a very short run. The last part of this section shows how to do better.
 
 # %%
 source = argparse.__file__
 
 own_lab = Lab(load, source, context=32)
-own_weights = new_weights(transformer_shapes(len(own_lab.vocab), D, F, N_BLOCKS))
-own = own_lab.train("your text", model, own_weights, steps=200)
+own_weights = new_weights(transformer_shapes(len(own_lab.vocab), D, F, n_blocks=1))
+own = own_lab.train("your text", model, own_weights, steps=150)
 print(own_lab.sample(own, own_lab.text[:20], length=300))
 
 # %% [markdown]
