@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import matplotlib
-import numpy as np
 from torch import Tensor
 
 from course_lib.display.palette import (
@@ -97,6 +96,10 @@ def bars(
     sheet.line([(left, upper - 3), (left, upper + 24 * len(chances) - 3)], GREY, 1)
 
 
+def _share(value: float, low: float, high: float) -> float:
+    return min(max((value - low) / ((high - low) or 1), 0), 1)
+
+
 @dataclass(frozen=True)
 class Frame:
     """A rectangle of a sheet, and the ranges of x and y that it stands for."""
@@ -109,8 +112,8 @@ class Frame:
 
     def at(self, x: float, y: float) -> Point:
         """Place a point. One that is out of range stays at the edge."""
-        across, up = np.interp(x, self.xs, (0, 1)), np.interp(y, self.ys, (1, 0))
-        return self.corner[0] + self.size[0] * across, self.corner[1] + self.size[1] * up
+        across, up = _share(x, *self.xs), _share(y, *self.ys)
+        return self.corner[0] + self.size[0] * across, self.corner[1] + self.size[1] * (1 - up)
 
     def axes(
         self, title: str, x_ticks: Mapping[float, str], y_ticks: Mapping[float, str], x: str = ""

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-import numpy as np
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 from tqdm import tqdm
@@ -14,8 +13,12 @@ from course_lib.display.palette import BLUE, FAINT, RED
 from course_lib.display.panels import Frame, number
 from course_lib.display.sheet import Sheet
 
-SECONDS_BETWEEN_FRAMES = 0.4
+SECONDS_BETWEEN_FRAMES = 0.45
 TOP_LOSS = 5
+
+
+def _mean(losses: list[float]) -> float:
+    return sum(losses) / len(losses)
 
 
 def live_curves(curves: Mapping[str, list[float]], steps: int) -> Sheet:
@@ -24,18 +27,18 @@ def live_curves(curves: Mapping[str, list[float]], steps: int) -> Sheet:
     about = f"The loss on each batch, from 0 to {TOP_LOSS} nats, over {steps:,} steps"
     sheet = Sheet("Training", about, row * len(curves) + 4)
     for i, (name, curve) in enumerate(curves.items()):
-        losses, middle = np.array(curve[:]), row * i + row / 2
+        losses, middle = curve[:], row * i + row / 2
         frame = Frame(sheet, (180, row * i + 3), (440, row - 6), (0, steps), (0, TOP_LOSS))
         sheet.box(*frame.corner, *frame.size, "#F6F6F6")
         sheet.box(*frame.corner, 440 * len(losses) / max(steps, 1), row - 6, f"{BLUE}18")
         sheet.text(170, middle, name, "end", room=165)
-        if not len(losses):
+        if not losses:
             sheet.text(630, middle, "waiting", "start", colour=FAINT)
             continue
-        window = max(1, steps // 100)
+        window = max(1, steps // 60)
         starts = range(0, len(losses), window)
-        frame.curve((start, losses[start : start + window].mean()) for start in starts)
-        latest = losses[-window:].mean()
+        frame.curve((start, _mean(losses[start : start + window])) for start in starts)
+        latest = _mean(losses[-window:])
         if math.isfinite(latest):
             sheet.text(630, middle - 8, f"loss {number(latest)}", "start")
         else:

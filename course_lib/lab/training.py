@@ -24,7 +24,7 @@ Batches = Callable[[], tuple[Tensor, Tensor]]  # gives the next inputs and targe
 
 LEARNING_RATE = 6e-3
 QUICK_STEPS = 5
-THREADS = 4  # torch lets go of Python's lock while it computes; more threads only queue for it
+THREADS = 3  # torch lets go of Python's lock while it computes; more threads only queue for it
 
 
 @dataclass(frozen=True, repr=False)
@@ -154,7 +154,7 @@ def fit_all(
                 for name, job in jobs.items()
             }
             while running:
-                ended, running = wait(running, timeout=0.1)
+                ended, running = wait(running, timeout=0.25)
                 for job in ended:
                     job.result()  # raises what the job raised
                 refresh()

@@ -180,6 +180,7 @@ check(tied_head)
 
 # %%
 my_mlp, my_tied_head = load("mlp", "tied_head")
+torch.set_num_threads(1)  # for a model this small, sharing work among cores only slows it down
 D = 64
 
 

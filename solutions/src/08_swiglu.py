@@ -207,7 +207,7 @@ for kind, shapes in (("ReLU", relu_shapes), ("SwiGLU", gated_shapes)):
     for seed in range(3):
         name = f"{kind}, seed {seed}"
         models[name], seeds[name] = (model, new_weights(shared | shapes, seed)), seed
-six = lab.train_all(models, steps=400, seeds=seeds)
+six = lab.train_all(models, steps=300, seeds=seeds)
 runs = {"ReLU": six[:3], "SwiGLU": six[3:]}
 
 # %%

@@ -224,7 +224,7 @@ variants = {name: variant(swap) for name, swap in swaps.items()}
 # %% [markdown]
 # The weights of a part that is taken out go unused, and a smaller model might lose for that reason alone. So `ablate` counts only the weights that affect the logits, and widens each variant's hidden layer until it has as many as the whole model. Then it trains them all from scratch.
 #
-# Your run is a quick one: one seed, 200 steps and 16 characters of context. It leaves out the single head, which you tried in lesson 04. Beside it we draw a longer one that comes with the course, made by this same code with five seeds, 800 steps and 32 characters.
+# Your run is a quick one: one seed, 200 steps and 16 characters of context. It tries only the four removals, as the three other changes are too fine for one short run to judge. (Pass `variants` in place of `quick` to try them anyway.) Beside it we draw a longer one that comes with the course, made by this same code with five seeds, 800 steps and 32 characters.
 #
 # **Predict.** Put the seven changes in order, from most harmful to least. Write your order down.
 
@@ -234,12 +234,13 @@ def shapes_with(hidden_width):
     return transformer_shapes(V, D, hidden_width, N_BLOCKS)
 
 
-quick = {name: model for name, model in variants.items() if name != "one head"}
+quick = {name: variants[name] for name in variants if name == "whole" or name.startswith("no ")}
 losses = ablate(Lab(load, context=16), quick, shapes_with, count_numbers(weights), steps=200)
 
 # %%
+recorded = recorded_ablation()
 plot.spreads(
-    {"your quick run": losses, "recorded: longer, five seeds": recorded_ablation()},
+    {"recorded: longer, five seeds": recorded, "your quick run": losses},
     "At this size, attention, positions and residuals carry the model",
     x="validation loss (nats)",
     floor=lab.bigram_floor(),
@@ -249,11 +250,13 @@ plot.spreads(
 change = {name: losses[name][0] - losses["whole"][0] for name in losses}  # [0] is the one seed
 for name in ("no attention", "no RoPE", "no residuals"):
     claim(change[name] > 0.1, f"With {name}, the loss is clearly higher.")
-for name in ("no norms", "LayerNorm", "ReLU MLP"):
-    claim(change[name] < 0.1, f"With {name}, it is about the same, or lower.")
+claim(change["no norms"] < 0.1, "With no norms, it is about the same, or lower.")
+for name in ("LayerNorm", "ReLU MLP"):
+    gap = max(recorded[name]) - min(recorded["whole"])
+    claim(gap < 0.1, f"With {name}, it is about the same on every recorded seed.")
 
 # %% [markdown]
-# Start with the right-hand panel. Its five dots for each variant lie close together, so a gap that is wider than their range is not luck.
+# Start with the recorded panel. Its five dots for each variant lie close together, so a gap that is wider than their range is not luck.
 #
 # - Without **attention**, the model is a bigram again, and stuck at the floor, though it has as many parameters as ever. Without **RoPE** it can gather, but hardly knows in what order.
 # - Without **residuals**, the layers blur the current token away. In your quick run that makes it worse than a bigram. Given longer it wins much of that back, but it stays behind.
@@ -275,7 +278,7 @@ source = argparse.__file__
 
 own_lab = Lab(load, source, context=32)
 own_weights = new_weights(transformer_shapes(len(own_lab.vocab), D, F, n_blocks=1))
-own = own_lab.train("your text", model, own_weights, steps=150)
+own = own_lab.train("your text", model, own_weights, steps=120)
 print(own_lab.sample(own, own_lab.text[:20], length=300))
 
 # %% [markdown]
