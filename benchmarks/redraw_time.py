@@ -1,10 +1,11 @@
 """Time every explorer's redraw, in its own lesson, and see whether memory grows.
 
-Run it on an idle machine: python benchmarks/redraw_time.py
+Run it on an idle machine: python benchmarks/redraw_time.py [NN ...]
 """
 
 import json
 import os
+import sys
 import tempfile
 
 import nbformat
@@ -58,6 +59,8 @@ def main() -> None:
     print("|--|--|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         for lesson in LESSONS:
+            if lesson.number not in (sys.argv[1:] or [lesson.number]):
+                continue
             notebook = nbformat.read(COURSE_ROOT / "solutions" / f"{lesson.name}.ipynb", 4)
             notebook.cells.append(nbformat.v4.new_code_cell(MEASURE))
             client = NotebookClient(notebook, resources={"metadata": {"path": folder}})
