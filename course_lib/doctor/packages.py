@@ -46,7 +46,7 @@ def others() -> Finding:
         mend = f"Install:\n{command('pip', 'install', *unmet)}"
         return Finding("FAULT", f"Missing or too old: {', '.join(unmet)}.", mend)
     names = [name for name in _requirements() if name != "torch"]
-    modules = {"ipython": "IPython", "matplotlib": "matplotlib.pyplot"}
+    modules = {"ipython": "IPython", "matplotlib": "matplotlib.pyplot", "pillow": "PIL.Image"}
     # Each name is printed first, so that the last one tells who failed, even after a crash.
     lines = [f"print({name!r}, flush=True); import {modules.get(name, name)}" for name in names]
     printed, error = _run("\n".join(lines))
