@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import nbformat
@@ -75,7 +76,9 @@ def nbgrader(*commands):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="nbgrader's exchange does not run on Windows")
-def test_a_round_trip_through_nbgrader(folder, write_part):
+def test_a_round_trip_through_nbgrader(folder, write_part, monkeypatch):
+    # nbgrader runs alembic by name, and this environment may not have been activated.
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     course, student = folder / "course", folder / "student"
     student.mkdir()
     (folder / "root").mkdir()
