@@ -1,6 +1,6 @@
 """Time `course grade` beside `nbgrader autograde`, and measure its memory (Linux).
 
-Run it on an idle machine, with the environment activated: python benchmarks/grading_speed.py
+Run it on an idle machine: python benchmarks/grading_speed.py
 
 Both get the notebooks that nbgrader releases from `course export-nbgrader`, in which neither runs
 the demos. A student gets each answer right (70%), wrong (20%) or leaves it unwritten (10%).
