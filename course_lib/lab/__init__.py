@@ -3,6 +3,7 @@
 from course_lib.lab.claims import claim
 from course_lib.lab.corpus import read_corpus
 from course_lib.lab.text_lab import Lab
+from course_lib.lab.threads import leave_a_core_free
 from course_lib.lab.training import Run, fit
 from course_lib.lab.weights import all_tensors, copy_weights, count_numbers, new_weights
 
@@ -14,6 +15,7 @@ __all__ = [
     "copy_weights",
     "count_numbers",
     "fit",
+    "leave_a_core_free",
     "new_weights",
     "read_corpus",
 ]

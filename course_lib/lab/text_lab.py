@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ from course_lib.errors import CourseError
 from course_lib.lab.corpus import read_corpus
 from course_lib.lab.training import (
     LEARNING_RATE,
+    THREADS,
     Batches,
     Model,
     Run,
     Weights,
+    blew_up,
     fit,
     fit_all,
     repeatable,
@@ -87,7 +90,7 @@ class Lab:
         """Train `model(ids, weights)` on random windows, and print its validation loss."""
         step = self._parts["train_step"]
         curve = fit(name, model, weights, self._batches(seed), step, steps, learning_rate, seed)
-        return self._finish(name, model, weights, curve, steps)
+        return self._finish({name: (model, weights)}, {name: curve}, steps)[0]
 
     def train_all(
         self,
@@ -105,22 +108,35 @@ class Lab:
             for name, (model, weights) in models.items()
         }
         curves = fit_all(jobs, self._parts["train_step"], steps, learning_rate)
-        return [self._finish(name, *models[name], curves[name], steps) for name in models]
+        return self._finish(models, curves, steps)
 
     def _finish(
-        self, name: str, model: Model, weights: Weights, curve: list[float], steps: int
-    ) -> Run:
-        loss = self.loss(model, weights) if all(map(math.isfinite, curve)) else math.nan
-        run = Run(name, model, weights, curve, loss, steps * self.batch_size * self.context)
-        print(run)
-        return run
+        self,
+        models: Mapping[str, tuple[Model, Weights]],
+        curves: dict[str, list[float]],
+        steps: int,
+    ) -> list[Run]:
+        def measure(name: str) -> Run:
+            curve, characters = curves[name], steps * self.batch_size * self.context
+            loss = math.nan if blew_up(curve) else self._loss(*models[name])
+            return Run(name, *models[name], curve, loss, characters)
+
+        with repeatable(0), ThreadPoolExecutor(THREADS) as pool:
+            runs = list(pool.map(measure, models))
+        for run in runs:
+            print(run)
+        return runs
 
     def loss(self, model: Model, weights: Weights) -> float:
         """Return the mean loss over all non-overlapping windows of the held-out text."""
+        with repeatable(0):
+            return self._loss(model, weights)
+
+    def _loss(self, model: Model, weights: Weights) -> float:
         windows = self.val_ids.unfold(0, self.context + 1, self.context)
         total = 0.0
-        with torch.no_grad(), repeatable(0):
-            for chunk in windows.split(max(1, 2048 // self.context)):
+        with torch.no_grad():
+            for chunk in windows.split(max(1, 1024 // self.context)):
                 inputs, targets = self._shift(chunk)
                 logits = model(inputs, weights)
                 loss = self._parts["cross_entropy"](logits, targets)

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from course_lib.display.watching import watching
 from course_lib.errors import CourseError
+from course_lib.lab.adamw import AdamW
 from course_lib.lab.claims import quick
 from course_lib.lab.weights import all_tensors
 
@@ -24,6 +25,7 @@ Batches = Callable[[], tuple[Tensor, Tensor]]  # gives the next inputs and targe
 
 LEARNING_RATE = 6e-3
 QUICK_STEPS = 5
+HOPELESS = 100_000  # a run whose loss has grown this many times over is not worth finishing
 THREADS = 3  # torch lets go of Python's lock while it computes; more threads only queue for it
 
 
@@ -47,7 +49,15 @@ class Run:
             return f"{self.name}: validation loss {self.loss:,.0f}"
         if math.isfinite(self.loss):
             return f"{self.name}: validation loss {self.loss:.3f}"
-        return f"{self.name}: blew up at step {len(self.curve)} (the loss is no longer a number)"
+        loss = "is no longer a number"
+        if self.curve and math.isfinite(self.curve[-1]) and blew_up(self.curve):
+            loss = f"reached {self.curve[-1]:,.0f}"
+        return f"{self.name}: blew up at step {len(self.curve)} (the loss {loss})"
+
+
+def blew_up(curve: list[float]) -> bool:
+    """Say whether the latest loss is not a number, or is hopelessly large."""
+    return bool(curve) and not -math.inf < curve[-1] < HOPELESS * max(1, curve[0])
 
 
 @contextmanager
@@ -89,17 +99,16 @@ def _descend(
     steps: int,
     learning_rate: float,
 ) -> Iterator[float]:
-    optimizer = torch.optim.AdamW(
-        all_tensors(weights), learning_rate, betas=(0.9, 0.99), fused=True
-    )
+    optimizer = AdamW(all_tensors(weights), learning_rate)
 
     def losses() -> Iterator[float]:
+        curve = []
         for step in range(steps):
             share = min(10 * (step + 1) / steps, 1, 2 * (1 - step / steps))
             optimizer.param_groups[0]["lr"] = learning_rate * share
-            loss = train_step(lambda ids: model(ids, weights), *next_batch(), optimizer)
-            yield loss
-            if not math.isfinite(loss):
+            curve.append(train_step(lambda ids: model(ids, weights), *next_batch(), optimizer))
+            yield curve[-1]
+            if blew_up(curve):
                 return
 
     return losses()
@@ -118,7 +127,7 @@ def fit(
     """Train the weights in place with AdamW, and return each step's loss.
 
     The rate climbs over the first tenth of the steps, and falls to zero over the second half.
-    Training stops early if the loss stops being a number.
+    Training stops early if the loss blows up.
     """
     steps = min(steps, QUICK_STEPS) if quick() else steps
     curve: list[float] = []

@@ -25,6 +25,7 @@ from course_lib.display import plot
 
 torch.manual_seed(0)  # the same "random" numbers each time you run the lesson
 torch.set_printoptions(precision=2, sci_mode=False)
+torch.set_num_threads(1)  # for tensors this small, sharing the work among cores only slows it down
 
 # %% [markdown]
 # Here is the whole model that you will build. None of it needs to make sense yet. Every lesson opens with this map, with the day's work in orange and a tick on each piece that you have finished.

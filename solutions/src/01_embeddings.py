@@ -23,6 +23,7 @@ from course_lib.lab import read_corpus
 
 torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
+torch.set_num_threads(1)
 
 # %%
 roadmap("01")

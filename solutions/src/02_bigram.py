@@ -24,6 +24,7 @@ from course_lib.lab import Lab, claim, count_numbers, new_weights, read_corpus
 
 torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
+torch.set_num_threads(1)
 
 # Your work from earlier lessons. Today's exercises may call it.
 softmax, cross_entropy, encode, embed = load("softmax", "cross_entropy", "encode", "embed")
@@ -180,7 +181,6 @@ check(tied_head)
 
 # %%
 my_mlp, my_tied_head = load("mlp", "tied_head")
-torch.set_num_threads(1)  # for a model this small, sharing work among cores only slows it down
 D = 64
 
 

@@ -24,6 +24,7 @@ from course_lib.lab import Lab, claim, fit, new_weights, recall
 
 torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
+torch.set_num_threads(1)
 
 # Your work from earlier lessons. Today's exercises may call it.
 softmax, embed, mlp, tied_head, train_step = load(

@@ -22,6 +22,7 @@ from course_lib.lab import Lab, claim, new_weights
 
 torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
+torch.set_num_threads(1)
 
 # Your work from earlier lessons. Today's exercises may call it.
 cross_entropy, embed, mlp, tied_head, multi_head_attention = load(

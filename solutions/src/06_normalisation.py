@@ -8,7 +8,7 @@
 # - put a norm in the right place in a residual step: `pre_norm_step`;
 # - say what normalisation buys, and what it does not.
 #
-# **What the model so far cannot do.** It cannot take large steps. Raise the learning rate, and its numbers grow until they are no longer numbers.
+# **What the model so far cannot do.** It cannot take large steps. Raise the learning rate, and its numbers grow out of control.
 
 # %%
 import math
@@ -23,6 +23,7 @@ from course_lib.lab import Lab, claim, new_weights
 
 torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
+torch.set_num_threads(1)
 
 # Your work from earlier lessons. Today's exercises may call it.
 embed, mlp, tied_head, multi_head_attention, residual_step = load(
@@ -81,14 +82,13 @@ def no_norm(x, layer, gain):
 # %%
 FAST = 0.03
 wild = short_lab.train("no norm", model_with(no_norm), fresh_weights(6), 200, learning_rate=FAST)
-worst = max(wild.curve)
-print(f"The loss began at {wild.curve[0]:.1f}, and reached {worst:,.0f}.")
-claim(worst > 100 or math.isnan(wild.loss), "At this learning rate, the loss explodes.")
+print("every fifth step:", ", ".join(f"{loss:,.1f}" for loss in wild.curve[::5]))
+claim(max(wild.curve) > 100 or math.isnan(wild.loss), "At this learning rate, the loss explodes.")
 
 # %% [markdown]
 # This is a feedback loop. A layer's output grows with its input. The output is added to the stream, and the stream is the next layer's input.
 # If training makes each layer's update as large as its input, the stream doubles twelve times, and is 4,096 times as large at the top.
-# The logits become huge, and so do the loss and the gradients. The next step makes it worse, and it can end in `inf` and `nan`.
+# The logits become huge, and so do the loss and the gradients. The next step makes it worse, and it can end in `inf` and `nan`. `Lab` gives up on a run before that, once it is past saving.
 #
 # To break the loop, we make sure that **what a layer reads is always the same size**, however large the stream has grown. Rescaling a vector to a standard size is called **normalising** it.
 #
@@ -152,7 +152,7 @@ explore.norms(my_layer_norm, my_rms_norm)
 # %% [markdown]
 # Both undo a scaling, until the vector is so small that `eps` takes over and lets it fade to zero. Only LayerNorm undoes a shift. And in both, one huge number squashes the others together.
 #
-# We will use RMSNorm from here on.
+# We will use RMSNorm from here on. The last experiment of this lesson tests whether we lose anything by it.
 #
 # ## Where does the norm go?
 #
@@ -268,23 +268,36 @@ plot.loss_curves([wild, pre, post], "At a high learning rate, only pre-norm gets
 #
 # ## Does it lower the loss?
 #
-# **Predict.** Back to one block, at the usual learning rate, where nothing was blowing up. Heads and residuals each took about a tenth off the loss. What will the norm do?
+# **Predict.** Back to one block, at the usual learning rate, where nothing was blowing up. Heads and residuals each took about a tenth off the loss. What will a norm do? And will it matter which one? (LayerNorm's bias stays at zero, so that the two have the same parameters.)
+
 
 # %%
+def centring_norm(x, gain):
+    return my_layer_norm(x, gain, torch.zeros(D), EPS)
+
+
+def pre_layer_norm(x, layer, gain):
+    return residual_step(x, lambda x: layer(centring_norm(x, gain)))
+
+
 lab = Lab(load, context=32)
 models = {
     "no norm": (model_with(no_norm), fresh_weights(1)),
     "+ RMSNorm": (model_with(pre_norm, norm), fresh_weights(1)),
+    "+ LayerNorm": (model_with(pre_layer_norm, centring_norm), fresh_weights(1)),
 }
-without, normed = lab.train_all(models, steps=600)
+without, normed, centred = lab.train_all(models, steps=600)
 change = normed.loss - without.loss
-print(f"With the norm, the loss is {abs(change):.2f} {'higher' if change > 0 else 'lower'}.")
+print(f"With RMSNorm, the loss is {abs(change):.2f} {'higher' if change > 0 else 'lower'}.")
 claim(abs(change) < 0.15, "In one block, at a safe rate, the norm makes a small difference.")
+claim(abs(centred.loss - normed.loss) < 0.05, "LayerNorm and RMSNorm end close together.")
 print(lab.sample(normed, "If the object "))
 scoreboard("06", normed)
 
 # %% [markdown]
-# It is a small change, and with other starting weights it can go either way. A norm gives the model no new way to look at the text. What it buys is **stability**: you can go deeper, and train faster,
+# Centring buys next to nothing, so we keep the simpler norm. And having a norm at all is a small change, which with other starting weights can go either way.
+#
+# A norm gives the model no new way to look at the text. What it buys is **stability**: you can go deeper, and train faster,
 # without searching for the one learning rate that works. A run of ten seconds can simply be tried again. A run of ten weeks cannot.
 #
 # ## The shape trace

@@ -24,6 +24,7 @@ from course_lib.lab import Lab, claim, count_numbers, new_weights
 
 torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
+torch.set_num_threads(1)
 
 # Your work from earlier lessons. Today's exercises may call it.
 embed, mlp, tied_head, causal_mask, attention, split_heads, merge_heads = load(

@@ -25,6 +25,7 @@ from course_lib.lab.ablation import ablate, recorded_ablation
 
 torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
+torch.set_num_threads(1)
 
 # Your work from earlier lessons. Today's exercises may call it.
 embed, tied_head, rms_norm, pre_norm_step, rope_attention, swiglu = load(
@@ -224,7 +225,8 @@ variants = {name: variant(swap) for name, swap in swaps.items()}
 # %% [markdown]
 # The weights of a part that is taken out go unused, and a smaller model might lose for that reason alone. So `ablate` counts only the weights that affect the logits, and widens each variant's hidden layer until it has as many as the whole model. Then it trains them all from scratch.
 #
-# Your run is a quick one: one seed, 200 steps and 16 characters of context. It tries only the four removals, as the three other changes are too fine for one short run to judge. (Pass `variants` in place of `quick` to try them anyway.) Beside it we draw a longer one that comes with the course, made by this same code with five seeds, 800 steps and 32 characters.
+# Your run is a quick one: one seed, 200 steps and 16 characters of context. It tries the four removals. The three other changes are too fine for so short a run, and you have given each a longer one already: one head in lesson 04, LayerNorm in 06 and ReLU in 08. (Pass `variants` in place of `quick` to try them here too.)
+# Beside your run we draw one that comes with the course, made by this same code with five seeds, 800 steps and 32 characters.
 #
 # **Predict.** Put the seven changes in order, from most harmful to least. Write your order down.
 

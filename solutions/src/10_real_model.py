@@ -19,11 +19,12 @@ from torch import Tensor
 
 from course_lib import check, explore, hint, load, roadmap, solution
 from course_lib.display import draw, plot
-from course_lib.lab import claim, count_numbers
+from course_lib.lab import claim, count_numbers, leave_a_core_free
 from course_lib.lab.pretrained import read_pretrained
 
 torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
+leave_a_core_free()  # a large model gains from more cores, but crawls if it must fight for one
 
 # Your work from earlier lessons. Today's exercises may call it.
 softmax, cross_entropy, causal_mask, attention, split_heads, merge_heads, rope = load(

@@ -19,12 +19,13 @@ from torch import Tensor
 from course_lib import check, explore, hint, load, roadmap, solution
 from course_lib.display import draw, plot
 from course_lib.errors import CourseError
-from course_lib.lab import claim
+from course_lib.lab import claim, leave_a_core_free
 from course_lib.lab.pretrained import read_pretrained
 from course_lib.lab.probes import bank_sentences
 
 torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
+leave_a_core_free()
 
 # Your work from earlier lessons. Today's exercises may call it.
 softmax, cross_entropy, embed, tied_head, rms_norm, block = load(

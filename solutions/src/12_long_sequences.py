@@ -18,11 +18,12 @@ from torch import Tensor
 
 from course_lib import check, explore, hint, load, progress, roadmap, solution
 from course_lib.display import draw, plot
-from course_lib.lab import Lab, claim, copy_weights, new_weights
+from course_lib.lab import Lab, claim, copy_weights, leave_a_core_free, new_weights
 from course_lib.lab.pretrained import read_pretrained
 
 torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
+leave_a_core_free()
 
 # Your work from earlier lessons. Today's exercises may call it.
 cross_entropy, causal_mask, attention, split_heads, merge_heads, rope, swiglu = load(

@@ -1,11 +1,12 @@
 import math
+from unittest.mock import Mock
 
 import pytest
 import torch
 
 from course_lib import load
 from course_lib.errors import CourseError
-from course_lib.lab import Lab, claim, new_weights, recall
+from course_lib.lab import Lab, claim, fit, new_weights, recall
 
 
 def lookup(ids, w):
@@ -74,6 +75,17 @@ def test_a_run_that_blows_up_stops_and_says_so(lab):
     assert len(run.curve) == 1 and "blew up" in repr(run)
     with pytest.raises(CourseError, match="lower learning rate"):
         lab.sample(run, "a")
+
+
+def test_a_hopeless_run_is_given_up_but_a_large_start_is_not(lab):
+    def curve_of(losses):
+        step = Mock(side_effect=losses)
+        return fit("run", lookup, new_weights({"table": (3, 3)}), lab.batch, step, len(losses))
+
+    assert curve_of([5.0, 9e4, 6e5, 4.0]) == [5.0, 9e4, 6e5]
+    assert curve_of([1e9, 2e9, 4.0]) == [1e9, 2e9, 4.0]
+    run = lab.train("run", lookup, new_weights({"table": (3, 3)}), 60, learning_rate=1e4)
+    assert len(run.curve) < 60 and math.isnan(run.loss) and "the loss reached" in repr(run)
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,9 @@ def test_students_get_the_whole_lesson_and_nbgrader_runs_no_experiment(lesson):
         for node in ast.walk(statement)
         if isinstance(node, ast.Call)
     }
-    assert {"check"} <= called <= {"check", "load", "torch.manual_seed", "torch.set_printoptions"}
+    threads = {"torch.set_num_threads", "leave_a_core_free"}
+    set_up = {"load", "torch.manual_seed", "torch.set_printoptions", *threads}
+    assert {"check"} <= called <= {"check", *set_up}
 
 
 def test_an_existing_course_loses_nothing(folder, capsys):
