@@ -4,7 +4,6 @@ import argparse
 import io
 import sys
 from importlib import import_module
-from importlib.metadata import version
 
 from course_lib.errors import CourseError
 
@@ -39,9 +38,17 @@ def main(argv: list[str] | None = None) -> int:
     return 1
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # it would be a third of the time of `--help`
+
+        print(version("bigram-to-transformer"))
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="course", description="From Bigram to Transformer.")
-    parser.add_argument("--version", action="version", version=version("bigram-to-transformer"))
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
         module = import_module(f"course_lib.commands.{name.replace('-', '_')}")

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from unittest.mock import Mock
 
 import pytest
@@ -16,6 +17,12 @@ def test_start_opens_the_welcome_page_in_the_new_folder(folder, monkeypatch):
     assert popen.call_args.args[0] == [sys.executable, "-m", "jupyterlab", "./Welcome.ipynb"]
     assert (popen.call_args.kwargs["cwd"] / "Welcome.ipynb").samefile("a b/ç/Welcome.ipynb")
     assert shutil.which("course", path=popen.call_args.kwargs["env"]["PATH"])
+
+
+def test_the_version_is_the_packages(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == version("bigram-to-transformer") + "\n"
 
 
 def test_the_default_folder_is_found_from_outside_and_inside(folder, monkeypatch, capsys):

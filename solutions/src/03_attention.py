@@ -352,6 +352,8 @@ plot.heatmap(
 # It is a stopgap, and lesson 07 replaces it.
 #
 # **Predict.** We train three models: attention alone, attention with positions, and attention with positions but *no mask*. Which gets the lowest loss? Which writes best?
+#
+# (`lambda n: ...` is a short way to write a function of `n`, without giving it a name.)
 
 # %%
 lab = Lab(load, context=32)

@@ -267,6 +267,8 @@ print(lab.sample(four, "If the object "))
 scoreboard("04", four)
 
 # %% [markdown]
+# The step on the scoreboard is smaller than the gap that you measured today, because lesson 03's single head had no `w_o`. With one head, `w_o` can do nothing that `w_v` could not: two matrices in a row are one, as in lesson 02. It is only more to learn.
+#
 # ## The shape trace
 #
 # **Predict.** Go from 8 heads to 16. Which shapes change? Does the number of parameters?

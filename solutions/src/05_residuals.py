@@ -39,7 +39,7 @@ roadmap("05")
 # going from letters to words, say. Large models have dozens.
 #
 # To pile blocks up, it helps to treat every layer alike, as a function that takes `x` and returns a tensor of the same shape. `layers_of` wraps each layer up with its weights.
-# (`lambda x: ...` is a short way to write a function of `x`.) `[block] * n_blocks` repeats only the shapes: each block gets its own weights. To save time, the deep models in this lesson read 16 characters at once, and not 32.
+# (Remember that `lambda x: ...` is a function of `x`.) `[block] * n_blocks` repeats only the shapes: each block gets its own weights. To save time, the deep models in this lesson read 16 characters at once, and not 32.
 
 # %%
 short_lab = Lab(load, context=16)

@@ -82,13 +82,13 @@ def no_norm(x, layer, gain):
 # %%
 FAST = 0.03
 wild = short_lab.train("no norm", model_with(no_norm), fresh_weights(6), 200, learning_rate=FAST)
-print("every fifth step:", ", ".join(f"{loss:,.1f}" for loss in wild.curve[::5]))
+print("every fifth loss:", " → ".join(f"{loss:,.1f}" for loss in wild.curve[::5]))
 claim(max(wild.curve) > 100 or math.isnan(wild.loss), "At this learning rate, the loss explodes.")
 
 # %% [markdown]
 # This is a feedback loop. A layer's output grows with its input. The output is added to the stream, and the stream is the next layer's input.
 # If training makes each layer's update as large as its input, the stream doubles twelve times, and is 4,096 times as large at the top.
-# The logits become huge, and so do the loss and the gradients. The next step makes it worse, and it can end in `inf` and `nan`. `Lab` gives up on a run before that, once it is past saving.
+# The logits become huge, and so do the loss and the gradients. The next step makes it worse, and it can end in `inf` and `nan`. `Lab` does not wait for that: it gives up once the loss has grown 100,000 times over.
 #
 # To break the loop, we make sure that **what a layer reads is always the same size**, however large the stream has grown. Rescaling a vector to a standard size is called **normalising** it.
 #
@@ -268,7 +268,7 @@ plot.loss_curves([wild, pre, post], "At a high learning rate, only pre-norm gets
 #
 # ## Does it lower the loss?
 #
-# **Predict.** Back to one block, at the usual learning rate, where nothing was blowing up. Heads and residuals each took about a tenth off the loss. What will a norm do? And will it matter which one? (LayerNorm's bias stays at zero, so that the two have the same parameters.)
+# **Predict.** Back to one block, at the usual learning rate, where nothing was blowing up. Heads and residuals each took about 0.1 off the loss. What will a norm do? And will it matter which one? (LayerNorm's bias stays at zero, so that the two have the same parameters.)
 
 
 # %%

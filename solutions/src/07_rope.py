@@ -338,7 +338,7 @@ plot.loss_curves([blind, learned, rotary], "RoPE learns sooner than the table do
 # The table has to discover, place by place, what RoPE is given from the first step. That head start is the clearest difference; by the end, the table has made up much of it.
 #
 # RoPE can also *compute* an angle for position 33, or 3,300. That does not mean that the model will work there: it has never seen the slow pairs turned so far apart.
-# Models can be stretched to longer texts by slowing their clocks, but that usually takes some more training.
+# Models can be stretched to longer texts by slowing their clocks, but that usually takes some more training. You will try it in lesson 12.
 
 # %%
 print(lab.sample(rotary, "If the object "))

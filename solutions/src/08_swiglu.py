@@ -208,7 +208,7 @@ for kind, shapes in (("ReLU", relu_shapes), ("SwiGLU", gated_shapes)):
     for seed in range(3):
         name = f"{kind}, seed {seed}"
         models[name], seeds[name] = (model, new_weights(shared | shapes, seed)), seed
-six = lab.train_all(models, steps=300, seeds=seeds)
+six = lab.train_all(models, steps=400, seeds=seeds)
 runs = {"ReLU": six[:3], "SwiGLU": six[3:]}
 
 # %%
@@ -225,7 +225,9 @@ plot.spreads(
 )
 
 # %% [markdown]
-# Compare the gap with the spans that the cell printed. A gap that is no larger than they are could be luck. Either way it is a few hundredths, where heads and residuals each bought about a tenth.
+# Compare the gap with the spans that the cell printed. A gap that is no larger than they are could be luck. Either way it is a few hundredths, where heads and residuals each bought about 0.1.
+#
+# If SwiGLU is behind, it may only be slower off the mark: at the start it multiplies two small numbers, and gets a smaller one. A short run measures how fast a model starts, as well as how good it can become.
 #
 # That is an honest result, and a common one. Being *able* to multiply does not mean that guessing characters for a few seconds needs it. In large models, trained for long, SwiGLU has been measured to give a small gain
 # at no extra cost, and so most recent ones use it. We keep it for that reason, and not because of this experiment. Lesson 09 will look again, with a longer one.

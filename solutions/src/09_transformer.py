@@ -294,7 +294,7 @@ print(own_lab.sample(own, own_lab.text[:20], length=300))
 # course generate "It was" --model novel --tokens 500
 # ```
 #
-# That takes seconds. Add `--preset long` to the first, and it spends a few minutes on a larger model.
+# The first takes under a minute. Add `--preset long` to it, and it spends a few minutes on a larger model.
 #
 # *An aside.* `course train` learns much faster than `Lab`, with the very same functions of yours, and a slightly smaller model. Three tricks do most of that.
 #

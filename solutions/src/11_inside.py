@@ -443,7 +443,7 @@ draw.shapes(
 )
 
 # %% [markdown]
-# **Predict.** Back at our usual sizes, adding blocks used to change no shape at all. Which one does it change now?
+# **Predict.** Back at our usual sizes, now with two KV heads. Adding blocks used to change no shape at all. Which one does it change now?
 
 # %%
 explore.shapes(load, "11")
