@@ -38,7 +38,7 @@ PRESETS = {
     "quick": Recipe(
         n_blocks=2,
         width=64,
-        hidden_width=96,
+        hidden_width=128,
         n_heads=4,
         base=50,
         steps=700,

@@ -8,10 +8,10 @@ from torch import Tensor
 from course_lib.lab.trainer.recipe import Recipe
 from course_lib.lab.training import Weights
 
-TABLE_SIZE = 0.3
-FINAL_GAIN = 0.6
+TABLE_SIZE = 0.25
+FINAL_GAIN = 0.75
 CONSTANT = 7  # every token's first number, as a multiple of the size of its others
-SHARPNESS = 3  # what one pair adds to a head's score, at the distance that it starts on
+SHARPNESS = 4.5  # what one pair adds to a head's score, at the distance that it starts on
 DISTANCES = ((1, 2), (1, 2, 3, 4))  # for the heads of the first block, and of the later ones
 
 
@@ -20,23 +20,25 @@ def starting_weights(recipe: Recipe, vocab_size: int, seed: int) -> Weights:
     generator = torch.Generator().manual_seed(seed)
     width, hidden = recipe.width, recipe.hidden_width
 
-    def matrix(inputs: int, outputs: int) -> Tensor:
-        return torch.randn(inputs, outputs, generator=generator) * 0.5 * inputs**-0.5
+    def matrix(inputs: int, outputs: int, size: float = 0.5) -> Tensor:
+        return torch.randn(inputs, outputs, generator=generator) * size * inputs**-0.5
 
     def block(distances: tuple[int, ...]) -> dict[str, Tensor]:
-        w_q, w_k = matrix(width, width), matrix(width, width)
+        w_q, w_k = matrix(width, width, 0.25), matrix(width, width, 0.25)
         w_q[0] = _turned(recipe, (0,))
         w_k[0] = _turned(recipe, distances)
+        w_gate, w_up = matrix(width, hidden), matrix(width, hidden)
+        w_gate[0] = w_up[0] = 0  # the constant is for the heads, and would drown the rest here
         return {
             "attention_gain": torch.ones(width),
             "w_q": w_q,
             "w_k": w_k,
             "w_v": matrix(width, width),
-            "w_o": torch.zeros(width, width),
+            "w_o": matrix(width, width, 0.4),
             "mlp_gain": torch.ones(width),
-            "w_gate": matrix(width, hidden),
-            "w_up": matrix(width, hidden),
-            "w_down": torch.zeros(hidden, width),
+            "w_gate": w_gate,
+            "w_up": w_up,
+            "w_down": matrix(hidden, width),
         }
 
     table = torch.randn(vocab_size, width, generator=generator)
