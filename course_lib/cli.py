@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import sys
 from importlib import import_module
 
@@ -24,6 +25,8 @@ def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A console's code page may lack a letter of the folder's name.
         sys.stdout.reconfigure(errors="replace")
+    # Before torch loads: its threads then sleep while they wait, and do not fight for a busy core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     arguments = _parser().parse_args(argv)
     try:
         return arguments.run(arguments)

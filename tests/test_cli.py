@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,15 @@ def test_the_version_is_the_packages(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
     assert capsys.readouterr().out == version("bigram-to-transformer") + "\n"
+
+
+@pytest.mark.parametrize(
+    "given, used", [({}, "PASSIVE"), ({"OMP_WAIT_POLICY": "ACTIVE"}, "ACTIVE")]
+)
+def test_waiting_threads_sleep_unless_the_user_says_otherwise(folder, monkeypatch, given, used):
+    monkeypatch.setattr(os, "environ", dict(given))
+    assert main(["start", "--no-launch"]) == 0
+    assert os.environ["OMP_WAIT_POLICY"] == used
 
 
 def test_the_default_folder_is_found_from_outside_and_inside(folder, monkeypatch, capsys):

@@ -139,6 +139,11 @@ def _remarks(job: "Job", ending: str, folder: Path, device: str) -> Iterator[str
             "learning the training text by heart. The weights from that step are the ones kept. "
             "A longer text would give a better model."
         )
+    elif (trained := record.looks[-1][1]) is not None and trained < record.val_loss - 0.5:
+        yield (
+            f"The loss on the training text is only {trained:.2f}. Either the model has learned "
+            "some of it by heart, or the text's last tenth is unlike the rest."
+        )
     if record.target_reached:
         yield f"Reached the target loss of {record.target_loss:g} at step {record.best_step:,}."
     elif record.target_loss is not None:
@@ -174,9 +179,11 @@ def _summary(job: "Job", folder: Path) -> str:
     write = _command(
         "generate", word[0] if word else "PROMPT", "--model", folder, "--tokens", "500"
     )
+    kept = f" The weights are from step {record.best_step:,}, which did best."
     return (
         f"\n{sample}\n\nValidation loss {record.val_loss:.3f}, after {record.step:,} steps and "
-        f"{record.train_seconds:.1f} s of training.\n"
+        f"{record.train_seconds:.1f} s of training."
+        f"{kept if record.best_step < record.step else ''}\n"
         f"The model is in {folder}, with {PLOT} and {SAMPLES}. To write more: {write}"
     )
 

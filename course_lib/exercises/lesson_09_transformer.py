@@ -59,7 +59,7 @@ BLOCK = Exercise(
         'normalised with `weights["mlp_gain"]`.',
         "`pre_norm_step` wants a layer of one argument. Define two small functions inside "
         "`block`, one calling `rope_attention` and one `swiglu`, each with its weights filled "
-        "in. Give the first step's result to the second.",
+        "in, and each on its own argument. Give the first step's result to the second.",
     ),
     cases=_block_cases,
     axes={"x": "B, T, D", "return": "B, T, D"},
@@ -160,7 +160,8 @@ BLOCK.mistake(
 BLOCK.mistake(
     "norm-missing",
     "In at least one step the layer reads the stream as it is. Each layer should read a copy "
-    "normalised with its own gain.",
+    "normalised with its own gain. If you do call `pre_norm_step`, look inside your small "
+    "function: does it use its own argument, or the block's `x`?",
     *_in_either_step(lambda x, layer, norm: x + layer(x)),
 )
 BLOCK.mistake(

@@ -253,7 +253,7 @@ check(sample_next)
 # ## Train it
 #
 # `Lab` holds the corpus and does the repeating, with your functions. At each step it cuts 16 random stretches out of the training text, makes 32 inputs and targets from each with your `shift_targets`,
-# and calls your `train_step`. That length is the setting `context`: the most context that a model will ever get. It lowers the learning rate through the second half, so that the weights settle. At the end it measures the validation loss.
+# and calls your `train_step`. That length is the setting `context`: the most context that a model will ever get. Its learning rate is 0.006, which it lowers through the second half, so that the weights settle. At the end it measures the validation loss.
 #
 # `lab.train` trains one model. `lab.train_all` takes several, each as a name, a function and its weights, and trains them side by side on the same batches. Watch the losses fall as they go.
 #

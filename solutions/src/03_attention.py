@@ -113,7 +113,8 @@ k = torch.tensor([[0.0, 1.0], [2.0, 0.0], [1.0, 0.0]])
 v_river = torch.tensor([[0.0, 0.0], [1.0, 0.0], [0.5, 0.5]])
 v_loan = torch.tensor([[0.0, 0.0], [0.0, 1.0], [0.5, 0.5]])
 
-shares = softmax(torch.stack([q[2] @ key for key in k]))  # the query of "bank" against each key
+# The query of "bank" against each key. torch.stack makes one tensor out of a list of them.
+shares = softmax(torch.stack([q[2] @ key for key in k]))
 for name, values in (("river", v_river), ("loan", v_loan)):
     mix = shares[0] * values[0] + shares[1] * values[1] + shares[2] * values[2]
     print(f"bank, after {name}: {mix}")

@@ -267,7 +267,7 @@ print(lab.sample(four, "If the object "))
 scoreboard("04", four)
 
 # %% [markdown]
-# The step on the scoreboard is smaller than the gap that you measured today, because lesson 03's single head had no `w_o`. With one head, `w_o` can do nothing that `w_v` could not: two matrices in a row are one, as in lesson 02. It is only more to learn.
+# The step from lesson 03's bar is smaller than the gap that you measured today, because today's one-head model did *worse* than lesson 03's. It has one more matrix to learn, `w_o`, and with a single head that buys nothing: `w_v` and `w_o` are two matrices in a row, which lesson 02 showed to be one.
 #
 # ## The shape trace
 #
@@ -286,5 +286,5 @@ explore.shapes(load, "04")
 # - Cut an axis with `reshape`; move one with `transpose`.
 # - Before you believe a story about a head, switch it off.
 #
-# **Still broken:** attention *replaces* each token's vector, so the model must spend a head just on remembering which token it is. And we have only one layer.
-# [Lesson 05](05_residuals.ipynb) tries six, and it goes badly.
+# **Still broken:** attention *replaces* each token's vector, so the model must spend a head just on remembering which token it is. And we have only one attention and one MLP.
+# [Lesson 05](05_residuals.ipynb) tries six of each, and it goes badly.

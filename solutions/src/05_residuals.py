@@ -140,7 +140,7 @@ check(residual_step)
 # %% [markdown]
 # ### Exercise: `stack`
 #
-# Try it on paper first. Start at `x = 1`, with the layers "double" and then "square". The first step gives $1 + 2 = 3$, and the second gives $3 + 9 = 12$.
+# Try it on paper first. Start at `x = 1`, with the layers "double" and then "square". The first step gives $1 + 2 = 3$, and the second gives $3 + 9 = 12$. (The name is for a stack of layers. It has nothing to do with `torch.stack`.)
 
 # %%
 from course_lib.reference import stack
@@ -212,6 +212,16 @@ def residual_model(ids, w):
 deep = short_lab.train("6 blocks, residual", residual_model, fresh_weights(6), steps=250)
 claim(deep.loss < floor - 0.1, "With residuals, the same six blocks get below the bigram floor.")
 plot.loss_curves([plain, deep], "One plus sign lets a deep model learn", floor=floor)
+
+# %% [markdown]
+# Look at the far left, where the residual model starts *worse* than knowing nothing. That is no bug of yours. The main line carries each token's own vector to the tied head, and a vector matches itself best.
+# So until it is trained, the model bets that every character repeats.
+
+# %%
+untrained = residual_model(inputs, fresh_weights(6))
+repeats = (untrained.argmax(dim=-1) == inputs).float().mean()
+print(f"Untrained, it guesses the very character that it was given {repeats:.0%} of the time.")
+assert repeats > 0.3  # by chance, it would be 1%
 
 # %% [markdown]
 # ## The residual stream

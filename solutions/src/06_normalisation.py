@@ -82,15 +82,16 @@ def no_norm(x, layer, gain):
 # %%
 FAST = 0.03
 wild = short_lab.train("no norm", model_with(no_norm), fresh_weights(6), 200, learning_rate=FAST)
-print("every fifth loss:", " → ".join(f"{loss:,.1f}" for loss in wild.curve[::5]))
+print(f"the first loss: {wild.curve[0]:.1f}")
+print("the last eight:", " → ".join(f"{loss:,.0f}" for loss in wild.curve[-8:]))
 claim(max(wild.curve) > 100 or math.isnan(wild.loss), "At this learning rate, the loss explodes.")
 
 # %% [markdown]
 # This is a feedback loop. A layer's output grows with its input. The output is added to the stream, and the stream is the next layer's input.
 # If training makes each layer's update as large as its input, the stream doubles twelve times, and is 4,096 times as large at the top.
-# The logits become huge, and so do the loss and the gradients. The next step makes it worse, and it can end in `inf` and `nan`. `Lab` does not wait for that: it gives up once the loss has grown 100,000 times over.
+# The logits become huge, and so do the loss and the gradients. The next step makes it worse. `Lab` gives up when the loss has grown 100,000 times over, or as soon as a number overflows and makes it `nan`. Which comes first depends on how your functions do their arithmetic.
 #
-# To break the loop, we make sure that **what a layer reads is always the same size**, however large the stream has grown. Rescaling a vector to a standard size is called **normalising** it.
+# To break the loop, we make sure that **what a layer reads is always the same size**, however large the stream has grown. Rescaling a vector to a standard size is called **normalising** it, and the step that does so is a **norm**. (That is not `t.norm()`, which only measures a length.)
 #
 # ## LayerNorm
 #
@@ -259,16 +260,18 @@ models = {
 pre, post = short_lab.train_all(models, 200, learning_rate=FAST)
 claim(max(pre.curve + post.curve) < 20, "Neither normalised model explodes.")
 claim(pre.loss < post.loss - 0.2, "Pre-norm learns much more than post-norm at this rate.")
-plot.loss_curves([wild, pre, post], "At a high learning rate, only pre-norm gets anywhere")
+plot.loss_curves(
+    [wild, pre, post], "At a high learning rate, pre-norm copes best", short_lab.bigram_floor()
+)
 
 # %% [markdown]
-# The rate is still too high to be a good one: pre-norm ends well above what lesson 05 reached at 0.006. But it survives, and learns.
+# The rate is still too high to be a good one: even pre-norm has not reached the bigram floor, which lesson 05 passed at 0.006. But it survives, and is still learning.
 #
 # Post-norm keeps its numbers in range, but it shrinks the old stream at every step to do so. The embedding fades, and we are back with the trouble of lesson 05. It can be trained, with a gentler rate and more care. Pre-norm is more forgiving.
 #
 # ## Does it lower the loss?
 #
-# **Predict.** Back to one block, at the usual learning rate, where nothing was blowing up. Heads and residuals each took about 0.1 off the loss. What will a norm do? And will it matter which one? (LayerNorm's bias stays at zero, so that the two have the same parameters.)
+# **Predict.** Back to one block, at the usual learning rate, where nothing was blowing up. There, residuals took about 0.1 off the loss. What will a norm do? And will it matter which one? (LayerNorm's bias stays at zero, so that the two have the same parameters.)
 
 
 # %%
@@ -297,8 +300,8 @@ scoreboard("06", normed)
 # %% [markdown]
 # Centring buys next to nothing, so we keep the simpler norm. And having a norm at all is a small change, which with other starting weights can go either way.
 #
-# A norm gives the model no new way to look at the text. What it buys is **stability**: you can go deeper, and train faster,
-# without searching for the one learning rate that works. A run of ten seconds can simply be tried again. A run of ten weeks cannot.
+# A norm gives the model no new way to look at the text. What it buys is **stability**: with it, a learning rate five times too high gave a poor model, and without it, no model at all.
+# A run of ten seconds can simply be tried again. A run of ten weeks cannot.
 #
 # ## The shape trace
 #

@@ -220,12 +220,12 @@ print(f"SwiGLU is {abs(gap):.3f} {'worse' if gap > 0 else 'better'} on average."
 claim(abs(gap) < 0.1, "At this size, the gate changes the loss by little.")
 plot.spreads(
     {"one dot for each seed": {kind: three.tolist() for kind, three in losses.items()}},
-    "The seed moves the loss about as much as the gate does",
+    "Set the gap between the rows against the spread within each",
     x="validation loss (nats)",
 )
 
 # %% [markdown]
-# Compare the gap with the spans that the cell printed. A gap that is no larger than they are could be luck. Either way it is a few hundredths, where heads and residuals each bought about 0.1.
+# The orange line marks the mean of the ReLU runs. Compare the gap with the spans that the cell printed. A gap that is no larger than they are could be luck. Either way it is a few hundredths, where residuals bought about 0.1.
 #
 # If SwiGLU is behind, it may only be slower off the mark: at the start it multiplies two small numbers, and gets a smaller one. A short run measures how fast a model starts, as well as how good it can become.
 #

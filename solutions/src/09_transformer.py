@@ -253,16 +253,21 @@ change = {name: losses[name][0] - losses["whole"][0] for name in losses}  # [0] 
 for name in ("no attention", "no RoPE", "no residuals"):
     claim(change[name] > 0.1, f"With {name}, the loss is clearly higher.")
 claim(change["no norms"] < 0.1, "With no norms, it is about the same, or lower.")
-for name in ("LayerNorm", "ReLU MLP"):
-    gap = max(recorded[name]) - min(recorded["whole"])
-    claim(gap < 0.1, f"With {name}, it is about the same on every recorded seed.")
+
+print("\nIn the recorded runs:")
+lowest, highest = min(recorded["whole"]), max(recorded["whole"])
+for name in ("one head", "ReLU MLP"):
+    slightly_higher = all(highest < loss < lowest + 0.1 for loss in recorded[name])
+    claim(slightly_higher, f"With {name}, the loss is slightly higher, on every seed.")
+the_same = all(lowest < loss < highest for loss in recorded["LayerNorm"])
+claim(the_same, "With LayerNorm, it is within the whole model's own range.")
 
 # %% [markdown]
-# Start with the recorded panel. Its five dots for each variant lie close together, so a gap that is wider than their range is not luck.
+# The orange line is the whole model's loss. Start with the recorded panel. Its five dots for each variant lie close together, so a gap that is wider than their range is not luck.
 #
 # - Without **attention**, the model is a bigram again, and stuck at the floor, though it has as many parameters as ever. Without **RoPE** it can gather, but hardly knows in what order.
 # - Without **residuals**, the layers blur the current token away. In your quick run that makes it worse than a bigram. Given longer it wins much of that back, but it stays behind.
-# - **Four heads** beat one, and **SwiGLU** beats ReLU, each by a few hundredths. The short runs of lesson 08 could not see that gain. It took a longer run, a second block and five seeds.
+# - **Four heads** beat one, and **SwiGLU** beats ReLU, each by a few hundredths. The short runs of lesson 08 could not see SwiGLU's gain: it took a longer run, a second block and five seeds. Heads are worth less than in lesson 04, perhaps because a second block gives even one head a second look.
 # - **LayerNorm** makes no difference, and having **no norms** makes next to none. In the quick run, it may even come out ahead.
 #
 # So in both panels the same three parts matter most, though not in the same order. Do not conclude that the norms are useless, either. This experiment asked about two blocks and a gentle learning rate. In lesson 06, with six blocks and a high rate, they were the difference between a model and an explosion.
@@ -284,7 +289,7 @@ own = own_lab.train("your text", model, own_weights, steps=120)
 print(own_lab.sample(own, own_lab.text[:20], length=300))
 
 # %% [markdown]
-# Losses on different texts cannot be compared, since some texts are easier to guess. And with a short text, watch for a training curve that ends far below the validation loss.
+# Losses on different texts cannot be compared, since some texts are easier to guess. And watch for a training curve that ends far below the validation loss, as is likely with a short text.
 # The model is then memorising its training text, which is called **overfitting**.
 #
 # For a better model, leave the notebook. In a terminal (*File > New > Terminal*), these commands train your saved `transformer` on a file, keep the result, and let it write:
@@ -298,7 +303,7 @@ print(own_lab.sample(own, own_lab.text[:20], length=300))
 #
 # *An aside.* `course train` learns much faster than `Lab`, with the very same functions of yours, and a slightly smaller model. Three tricks do most of that.
 #
-# - **Muon** takes the place of AdamW for the blocks' matrices. A gradient asks for a large change in how a matrix treats a few common kinds of input, and a tiny one for all the rest. Muon evens those out, so that the rare kinds are learned too.
+# - **Muon** takes the place of AdamW for the blocks' matrices. A batch is full of spaces and "e"s, so its gradient says a lot about how a matrix should treat those, and only whispers about rarer things. Muon turns the whispers up until every message is equally loud, so the rare things are learned too.
 # - **A better start.** In lesson 04, the heads had to find out that the last few characters matter most. Here their starting weights are chosen so that each already looks a few places back.
 # - **Averaging.** Each batch moves the weights downhill, and also gives them a random jolt. The command keeps their average over the latest steps, in which the jolts cancel.
 #
@@ -335,7 +340,7 @@ claim(
 )
 
 # %% [markdown]
-# They part only a little. To guess the next letter of a Python manual, the word before hardly matters, so this model has had no reason to learn about rivers. But the road is there, and you built all of it.
+# They part only a little, and the second block may even bring them closer again. To guess the next letter of a Python manual, the word before hardly matters, so this model has had no reason to learn about rivers. But the road is there, and you built all of it.
 # **What has to happen for the two to differ?**
 #
 # - The **embedding** gives "bank" the same vector in both sentences.

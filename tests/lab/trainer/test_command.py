@@ -194,6 +194,18 @@ def test_overfitting_stops_the_run_and_keeps_the_best_weights(course, monkeypatc
     assert result["val_loss"] < record()["looks"][-1][2] - 0.01
 
 
+def test_the_summary_names_the_kept_step_and_a_wide_gap(course, capsys):
+    _, said = course("train text.txt --out a")
+    assert "The loss on the training text is only" not in said
+    kept, tensors = checkpoint.read(Path("a"))
+    kept.best_step, kept.looks[-1] = 25, (30, kept.val_loss - 1, kept.val_loss)
+    checkpoint.save(Path("a"), kept, tensors)
+    assert main(["train", "--resume", "--out", "a"]) == 0
+    out, err = capsys.readouterr()
+    assert "The weights are from step 25" in out
+    assert f"The loss on the training text is only {kept.val_loss - 1:.2f}" in err
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_resumes_to_the_very_same_end(course, before_step, stop):
     whole, _ = course("train text.txt --out b --seed 4 --target-loss 1")
