@@ -178,9 +178,9 @@ def loss_curves(runs: Sequence[Run], title: str, floor: float | None = None) -> 
     """Draw each run's training loss, smoothed. `floor` marks the best that a bigram can do."""
     picture = canvas(title, 8, 3.6)
     axes = picture.subplots()
+    window = max([1, *(len(run.curve) // 30 for run in runs)])
     for i, run in enumerate(runs):
         curve = np.array(run.curve)
-        window = max(1, len(curve) // 30)
         smooth = [curve[max(0, t - window + 1) : t + 1].mean() for t in range(len(curve))]
         label = run.name if math.isfinite(run.loss) else f"{run.name} (blew up)"
         axes.plot(smooth, DASHES[i % 4], label=label)
@@ -188,6 +188,7 @@ def loss_curves(runs: Sequence[Run], title: str, floor: float | None = None) -> 
         axes.axhline(floor, color=GREY, linewidth=1, label="bigram floor", zorder=0)
     # A run that blows up leaves through the top, and does not flatten the others.
     losses = [loss for run in runs for loss in run.curve if loss < 6]
+    losses += [] if floor is None else [floor]
     axes.set_ylim(max(0, min(losses, default=0) - 0.1), max(losses, default=6) + 0.2)
     _finish(axes, "training step", "training loss (nats, smoothed)", legend=True)
     return picture

@@ -265,7 +265,7 @@ plot.loss_curves(
 )
 
 # %% [markdown]
-# The rate is still too high to be a good one: even pre-norm has not reached the bigram floor, which lesson 05 passed at 0.006. But it survives, and is still learning.
+# The rate is still too high to be a good one: even pre-norm has not reached the bigram floor, which lesson 05 passed at 0.006. But it survives, and learns.
 #
 # Post-norm keeps its numbers in range, but it shrinks the old stream at every step to do so. The embedding fades, and we are back with the trouble of lesson 05. It can be trained, with a gentler rate and more care. Pre-norm is more forgiving.
 #
