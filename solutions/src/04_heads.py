@@ -286,5 +286,5 @@ explore.shapes(load, "04")
 # - Cut an axis with `reshape`; move one with `transpose`.
 # - Before you believe a story about a head, switch it off.
 #
-# **Still broken:** attention *replaces* each token's vector, so the model must spend a head just on remembering which token it is. And we have only one attention and one MLP.
+# **Still broken:** attention *replaces* each token's vector, so the model must spend much of its attention just on remembering which token it is. And we have only one attention and one MLP.
 # [Lesson 05](05_residuals.ipynb) tries six of each, and it goes badly.
