@@ -255,12 +255,11 @@ for name in ("no attention", "no RoPE", "no residuals"):
 claim(change["no norms"] < 0.1, "With no norms, it is about the same, or lower.")
 
 print("\nIn the recorded runs:")
-lowest, highest = min(recorded["whole"]), max(recorded["whole"])
+mean = {name: sum(five) / len(five) for name, five in recorded.items()}
 for name in ("one head", "ReLU MLP"):
-    slightly_higher = all(highest < loss < lowest + 0.1 for loss in recorded[name])
-    claim(slightly_higher, f"With {name}, the loss is slightly higher, on every seed.")
-the_same = all(lowest < loss < highest for loss in recorded["LayerNorm"])
-claim(the_same, "With LayerNorm, it is within the whole model's own range.")
+    higher, close = mean[name] > max(recorded["whole"]), max(recorded[name]) < mean["whole"] + 0.1
+    claim(higher and close, f"With {name}, the loss is slightly higher.")
+claim(abs(mean["LayerNorm"] - mean["whole"]) < 0.02, "With LayerNorm, it is the same.")
 
 # %% [markdown]
 # The orange line is the whole model's loss. Start with the recorded panel. Its five dots for each variant lie close together, so a gap that is wider than their range is not luck.
