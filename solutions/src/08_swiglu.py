@@ -229,7 +229,7 @@ plot.spreads(
 #
 # If SwiGLU is behind, it may only be slower off the mark: at the start it multiplies two small numbers, and gets a smaller one. A short run measures how fast a model starts, as well as how good it can become.
 #
-# That is an honest result, and a common one. Being *able* to multiply does not mean that guessing characters for a few seconds needs it. In large models, trained for long, SwiGLU has been measured to give a small gain
+# Finding no clear gain is an honest result, and a common one. Being *able* to multiply does not mean that guessing characters for a few seconds needs it. In large models, trained for long, SwiGLU has been measured to give a small gain
 # at no extra cost, and so most recent ones use it. We keep it for that reason, and not because of this experiment. Lesson 09 will look again, with a longer one.
 #
 # Here is the full-length run for the scoreboard. Read its change from the last bar with those spans in mind.

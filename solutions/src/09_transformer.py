@@ -226,7 +226,7 @@ variants = {name: variant(swap) for name, swap in swaps.items()}
 # The weights of a part that is taken out go unused, and a smaller model might lose for that reason alone. So `ablate` counts only the weights that affect the logits, and widens each variant's hidden layer until it has as many as the whole model. Then it trains them all from scratch.
 #
 # Your run is a quick one: one seed, 200 steps and 16 characters of context. It tries the four removals. The three other changes are too fine for so short a run, and you have given each a longer one already: one head in lesson 04, LayerNorm in 06 and ReLU in 08. (Pass `variants` in place of `quick` to try them here too.)
-# Beside your run we draw one that comes with the course, made by this same code with five seeds, 800 steps and 32 characters.
+# Beside your run we draw a longer ablation that comes with the course, made by this same code with five seeds, 800 steps and 32 characters.
 #
 # **Predict.** Put the seven changes in order, from most harmful to least. Write your order down.
 
@@ -267,7 +267,7 @@ claim(abs(mean["LayerNorm"] - mean["whole"]) < 0.02, "With LayerNorm, it is the 
 # - Without **attention**, the model is a bigram again, and stuck at the floor, though it has as many parameters as ever. Without **RoPE** it can gather, but hardly knows in what order.
 # - Without **residuals**, the layers blur the current token away. In your quick run that makes it worse than a bigram. Given longer it wins much of that back, but it stays behind.
 # - **Four heads** beat one, and **SwiGLU** beats ReLU, each by a few hundredths. The short runs of lesson 08 could not see SwiGLU's gain: it took a longer run, a second block and five seeds. Heads are worth less than in lesson 04, perhaps because a second block gives even one head a second look.
-# - **LayerNorm** makes no difference, and having **no norms** makes next to none. In the quick run, it may even come out ahead.
+# - **LayerNorm** makes no difference, and having **no norms** makes next to none. In the quick run, the model with no norms may even come out ahead.
 #
 # So in both panels the same three parts matter most, though not in the same order. Do not conclude that the norms are useless, either. This experiment asked about two blocks and a gentle learning rate. In lesson 06, with six blocks and a high rate, they were the difference between a model and an explosion.
 # An ablation answers the question that it was asked, at the size that it was run.
