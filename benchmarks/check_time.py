@@ -14,8 +14,10 @@ from typing import Any
 
 import torch
 
-from course_lib.exercises import EXERCISES, judge
+from course_lib import judge
+from course_lib.course import open_course
 
+COURSE = open_course([])
 LIMIT = 0.3  # seconds
 REPEATS = 5
 
@@ -53,7 +55,7 @@ def main() -> int:
     print(f"Median of {REPEATS}, in seconds.")
     print(f"{'exercise':<24}{'right: wall':>12}{'cpu':>8}{'wrong: wall':>14}{'cpu':>8}")
     slowest = {}
-    for name, exercise in EXERCISES.items():
+    for name, exercise in COURSE.exercises.items():
         answer = own_copy(exercise.oracle)
         right = measure(name, answer, passes=True)
         wrong = measure(name, lambda *args, answer=answer: spoil(answer(*args)), passes=False)

@@ -25,7 +25,7 @@ import nbformat
 import psutil
 
 from course_lib import reference
-from course_lib.syllabus import require_lesson
+from course_lib.course import open_course
 
 COURSE = (sys.executable, "-m", "course_lib")
 NBGRADER = (sys.executable, "-m", "nbgrader")
@@ -96,7 +96,7 @@ def gradescope(root: Path, lesson: str) -> None:
     shutil.copytree(root / "submitted" / "student0000" / lesson, submission)
     script = ("bash", "autograder/source/run_autograder")
     row("`run_autograder`", 1, *measure(root, *script, every=0.01))
-    name = require_lesson(lesson[:2]).exercises[0]
+    name = open_course().lesson(lesson).exercises[0].name
     hoard = f"def {name}(*_):\n    x = []\n    while True:\n        x.append(torch.ones(10**6))"
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(hoard)])
     nbformat.write(notebook, submission / f"{lesson}.ipynb")
@@ -110,7 +110,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, nargs="+", default=[2])
     parser.add_argument("--nbgrader", type=int, default=5, help="how many submissions it gets")
     arguments = parser.parse_args()
-    lesson, few = require_lesson(arguments.lesson).name, arguments.nbgrader
+    lesson, few = open_course().lesson(arguments.lesson).name, arguments.nbgrader
     print("| program | submissions | seconds | each | peak memory (MB) |\n|--|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         root, theirs = Path(folder), {}

@@ -14,9 +14,10 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
+from course_lib.course import open_course
 from course_lib.files import COURSE_ROOT
-from course_lib.syllabus import LESSONS
 
+COURSE = open_course([])
 PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
 PEAK_UNIT = 1 if sys.platform == "darwin" else 1024
 
@@ -49,7 +50,7 @@ def main() -> None:
     print("|--|--:|--:|--:|--:|")
     core = 0.0
     with tempfile.TemporaryDirectory() as folder:
-        for lesson in LESSONS:
+        for lesson in COURSE.lessons:
             if arguments.lessons and lesson.number not in arguments.lessons:
                 continue
             seconds, megabytes = run(lesson.name, folder)

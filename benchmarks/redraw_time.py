@@ -11,13 +11,14 @@ import tempfile
 import nbformat
 from nbclient import NotebookClient
 
+from course_lib.course import open_course
 from course_lib.files import COURSE_ROOT
-from course_lib.syllabus import LESSONS
 
+COURSE = open_course([])
 # Each control goes through all its values, with the others at their largest.
 MEASURE = """
 import gc, json, statistics, time, psutil
-from course_lib.display.live import shown
+from course_lib.display.explorer import shown
 
 def values_of(control):
     if isinstance(control.value, str):  # one that waits for Enter runs the pretrained model
@@ -58,7 +59,7 @@ def main() -> None:
     print("| lesson | explorer | median (ms) | slowest (ms) | memory gained (MB) |")
     print("|--|--|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        for lesson in LESSONS:
+        for lesson in COURSE.lessons:
             if lesson.number not in (sys.argv[1:] or [lesson.number]):
                 continue
             notebook = nbformat.read(COURSE_ROOT / "solutions" / f"{lesson.name}.ipynb", 4)

@@ -11,9 +11,9 @@ import time
 import tracemalloc
 from pathlib import Path
 
-from course_lib.lab.corpus import read_corpus
-from course_lib.lab.trainer.job import Job
 from course_lib.learner.loading import Loader
+from course_lib.runs.job import Job
+from course_lib.training.corpus import read_corpus
 
 MEGABYTES = (10, 100)
 

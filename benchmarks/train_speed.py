@@ -18,7 +18,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers import GPT2Config, GPT2LMHeadModel
 
-from course_lib.lab.corpus import lasting_name, read_corpus
+from course_lib.training.corpus import lasting_name, read_corpus
 
 TARGET = 1.898
 SEEDS = (101, 102, 103)  # the recipe was tuned on seeds below 100

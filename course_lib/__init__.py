@@ -7,18 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from course_lib.exercises import judge
     from course_lib.learner.notebook import check, hint, load, solution
-    from course_lib.learner.report import progress, roadmap
-    from course_lib.learner.results import scoreboard
+    from course_lib.learner.progress import progress, roadmap
+    from course_lib.learner.scoreboard import scoreboard
+    from course_lib.parts.judging import judge
 
 __all__ = ["check", "hint", "judge", "load", "progress", "roadmap", "scoreboard", "solution"]
 
 _HOMES = {
-    "judge": "exercises",
-    "progress": "learner.report",
-    "roadmap": "learner.report",
-    "scoreboard": "learner.results",
+    "judge": "parts.judging",
+    "progress": "learner.progress",
+    "roadmap": "learner.progress",
+    "scoreboard": "learner.scoreboard",
 }
 
 

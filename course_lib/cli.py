@@ -18,6 +18,7 @@ COMMANDS = (
     "grade",
     "export-nbgrader",
     "export-gradescope",
+    "build",
 )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from course_lib.errors import CourseError
 
 # A wheel carries lessons/, solutions/ and data/ inside the package; a checkout has them beside it.
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).resolve().parent
 COURSE_ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 
 

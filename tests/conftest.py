@@ -11,9 +11,9 @@ import torch
 from hypothesis import settings
 
 from course_lib import reference
-from course_lib.lab.hub import fetch
-from course_lib.lab.pretrained import MODEL_FILES, SETTINGS_FILES
-from course_lib.learner.parts import part_path
+from course_lib.models.hub import fetch
+from course_lib.models.pretrained import MODEL_FILES, SETTINGS_FILES
+from course_lib.parts.saved import part_path
 
 settings.register_profile("course", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("course")

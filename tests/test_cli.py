@@ -8,7 +8,18 @@ from unittest.mock import Mock
 import pytest
 
 from course_lib.cli import main
-from course_lib.syllabus import LESSON_OF
+from course_lib.course import open_course
+
+COURSE = open_course([])
+WATCH_IMPORTS = """
+import sys
+from course_lib.cli import main
+
+try:
+    main()
+finally:
+    print("torch imported:", "torch" in sys.modules)
+"""
 
 
 def test_start_opens_the_welcome_page_in_the_new_folder(folder, monkeypatch):
@@ -49,7 +60,7 @@ def test_progress_counts_only_the_parts_that_pass(folder, write_part, capsys):
     write_part("softmax", "def softmax(scores): return scores")
     assert main(["progress", str(folder)]) == 0
     out = capsys.readouterr().out
-    assert f"2 of {len(LESSON_OF)} exercises pass" in out
+    assert f"2 of {len(COURSE.exercises)} exercises pass" in out
     assert "Next: softmax" in out and "parts/softmax.py no longer passes" in out
 
 
@@ -67,3 +78,15 @@ def test_a_bad_folder_gets_one_line(folder, capsys, arguments, message):
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert (folder / "notes.txt").read_text(encoding="utf-8") == "mine"
+
+
+@pytest.mark.parametrize(
+    "line", ["--help", "--version", "start --no-launch", "doctor", "grade my-course --out graded"]
+)
+def test_the_command_starts_without_torch(line, folder):
+    """`doctor` and `grade` leave torch to other processes."""
+    main(["start", "--no-launch"])
+    command = [sys.executable, "-c", WATCH_IMPORTS, *line.split()]
+    result = subprocess.run(command, capture_output=True, encoding="utf-8")
+    assert result.stdout.endswith("torch imported: False\n"), result.stdout + result.stderr
+    assert not result.stderr

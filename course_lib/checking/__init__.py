@@ -1,8 +1,8 @@
-"""Judging a function against an exercise. Nothing here displays, reads or writes anything."""
+"""Deciding whether an answer is right. Nothing here displays, reads or writes anything."""
 
-from course_lib.checking.draw import Draw
+from course_lib.checking.deciding import decide
 from course_lib.checking.exercise import Case, Exercise, Mistake, case
-from course_lib.checking.judging import judge_answer
+from course_lib.checking.random_inputs import Draw
 from course_lib.checking.verdict import Verdict
 
-__all__ = ["Case", "Draw", "Exercise", "Mistake", "Verdict", "case", "judge_answer"]
+__all__ = ["Case", "Draw", "Exercise", "Mistake", "Verdict", "case", "decide"]

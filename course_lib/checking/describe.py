@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from course_lib.checking.exercise import Case, Exercise
-from course_lib.checking.values import agrees, is_plain_tensor, leaves, same
+from course_lib.checking.values import agrees, is_plain_tensor, leaves, paired, same
 
 MAX_SHOWN = 30  # numbers, over all the inputs; past that, only their shapes are given
 ROW_LENGTH = 6
@@ -45,6 +45,8 @@ def show(value: Any, digits: int = 3) -> str:
         return _numbers(value.tolist(), digits)
     if isinstance(value, list | tuple) and any(isinstance(item, Tensor) for item in value):
         return ", ".join(show(item, digits) for item in value[:6])
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{k!r}: {show(value[k], digits)}" for k in list(value)[:6]) + "}"
     return _short.repr(value)
 
 
@@ -58,6 +60,11 @@ def _numbers(value: Any, digits: int) -> str:
             else (f"{value + 0.0:.{digits}g}")
         )
     return str(value)
+
+
+def headline(error: BaseException) -> str:
+    text = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {text[:200]}".removesuffix(": ")
 
 
 def table(*rows: tuple[str, str]) -> str:
@@ -89,7 +96,10 @@ def input_rows(exercise: Exercise, case: Case, *, numbers: bool = True) -> list[
     """List the arguments: with their numbers if those are few and wanted, else by shape."""
     count = sum(leaf.numel() for _, leaf in leaves(case.args) if isinstance(leaf, Tensor))
     rows = []
-    for name, value in exercise.named(case.args).items():
+    named = exercise.named(case.args)
+    for key in ("__init__", "self") if exercise.is_module else ():
+        named |= dict(leaves(named.pop(key), key))
+    for name, value in named.items():
         if isinstance(value, dict):
             rows.append((name, "a dict, as in the docstring"))
         elif isinstance(value, Tensor) and not (numbers and count <= MAX_SHOWN):
@@ -101,9 +111,8 @@ def input_rows(exercise: Exercise, case: Case, *, numbers: bool = True) -> list[
 
 def difference_rows(got: Any, want: Any, label: str = "") -> list[tuple[str, str]]:
     """Set the first wrong stretch of a result beside the wanted one."""
-    if isinstance(want, tuple) and isinstance(got, list | tuple) and len(got) == len(want):
-        i = next((i for i in range(len(want)) if not same(got[i], want[i])), 0)
-        return difference_rows(got[i], want[i], f"result[{i}]")
+    if pieces := paired(got, want, label or "result"):
+        return difference_rows(*next((p for p in pieces if not same(p[0], p[1])), pieces[0]))
     if not (isinstance(want, Tensor) and is_plain_tensor(got)):
         texts = show(got), show(want)
     elif got.shape != want.shape:

@@ -1,16 +1,17 @@
 """What the checker needs to know about one exercise."""
 
 import inspect
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
 
-from course_lib.checking.draw import Draw
+from torch import nn
+
+from course_lib.checking.modules import run_module, weights_of
+from course_lib.checking.random_inputs import Draw
 from course_lib.checking.verdict import Verdict, refuse
-
-if TYPE_CHECKING:
-    from course_lib.checking.running import Answer
+from course_lib.errors import CourseError
 
 Function = Callable[..., Any]
 
@@ -23,10 +24,12 @@ class Case:
     about: str = ""  # what is special about it; completes "This input has ..."
     gradient: bool = True  # False where right answers differ in their gradients' rounding
     slack: float = 1.0  # above 1 where right answers lose more digits than usual
+    init: dict[str, Any] = field(default_factory=dict)  # what an nn.Module is made with
+    frozen: tuple[str, ...] = ()  # those of its weights that training never changes
 
 
-def case(*args: Any, about: str = "", gradient: bool = True, slack: float = 1.0) -> Case:
-    return Case(args, about, gradient, slack)
+def case(*args: Any, **settings: Any) -> Case:
+    return Case(args, **settings)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,11 @@ class Mistake:
     # For a slip that always crashes: given the arguments, lists tensors that only this slip makes.
     traces: Function | None = None
 
+    def inherited_from(self, step: str) -> "Mistake":
+        """Word it for a later exercise, in which that step may be written out again."""
+        note = f"(This is the step that `{step}` does, and you may call that.)"
+        return self if self.origin else replace(self, message=f"{self.message} {note}", origin=step)
+
     def verdict(self, *details: str) -> Verdict:
         if not self.convention:
             return refuse(self.id, self.message, *details)
@@ -48,13 +56,13 @@ class Mistake:
         return refuse(self.id, f"{opening} {self.message}", *details, status="other convention")
 
 
-# Something true of every right answer. It returns the refusal if this answer breaks it here.
-Property = Callable[["Answer", Case], Verdict | None]
+# Something true of every right answer. Given an Answer and a Case, it returns any refusal.
+Property = Callable[..., Verdict | None]
 
 
 @dataclass(eq=False)
 class Exercise:
-    oracle: Function
+    oracle: Function  # the right answer: a function, or a class
     points: int
     hints: tuple[str, str, str]  # a nudge, the approach, nearly the answer
     cases: Callable[[Draw], list[Case]]  # smallest first: the first that fails is the one shown
@@ -64,21 +72,57 @@ class Exercise:
     no_gradient: tuple[str, ...] = ()  # float arguments that training never changes
     any_dtype: bool = False
     # Replaces the comparison with the oracle, where a result alone does not show who is right.
-    examine: Callable[["Answer", list[Case]], Verdict] | None = None
+    examine: Callable[..., Verdict] | None = None  # examine(an Answer, the cases)
     mistakes: list[Mistake] = field(default_factory=list)
-    # Further mistakes to try, suggested by what an answer does on a case that it gets wrong.
-    suspects: Callable[["Answer", Case], Iterable[Mistake]] = lambda answer, case: ()
+    # For a class: use(the class, *args) gives the result. An nn.Module can do without.
+    use: Function | None = None
+    picture: tuple[str, str] | None = None  # to draw a wrong result: what its rows and columns are
+    loops_are_fine: bool = False  # it runs too seldom for a Python loop to slow a lesson down
+
+    def __post_init__(self) -> None:
+        is_class = inspect.isclass(self.oracle)
+        if is_class and not (self.use or issubclass(self.oracle, nn.Module)):  # type: ignore[arg-type]
+            raise CourseError(f"{self.name} is not an nn.Module, so its Exercise needs `use`.")
+        self.is_module = is_class and self.use is None
+        self.home = inspect.getfile(inspect.unwrap(self.oracle)), self.oracle.__qualname__
 
     @property
     def name(self) -> str:
         return self.oracle.__name__
 
+    def runnable(self, answer: Function) -> Function:
+        """Make an answer into a function from a case's arguments to the result."""
+        return partial(self.use or run_module, answer) if inspect.isclass(answer) else answer
+
+    def right(self, *args: Any) -> Any:
+        return self.runnable(self.oracle)(*args)
+
     @cached_property
     def parameters(self) -> tuple[str, ...]:
-        return tuple(inspect.signature(self.oracle).parameters)
+        caller = self.oracle.forward if self.is_module else self.use  # type: ignore[attr-defined]
+        return tuple(inspect.signature(caller or self.oracle).parameters)[bool(caller) :]
 
     def named(self, args: tuple[Any, ...]) -> dict[str, Any]:
-        return dict(zip(self.parameters, args, strict=True))
+        """Name a case's arguments. It may leave out those that have defaults."""
+        if not self.is_module:
+            return dict(zip(self.parameters, args, strict=False))
+        *inputs, init, weights = args
+        return dict(zip(self.parameters, inputs, strict=False), __init__=init, self=weights)
+
+    def draw_cases(self, seed: int) -> list[Case]:
+        """A module gets weights at random, as those that it starts with would hide many slips."""
+        draw = Draw(seed)
+
+        def with_weights(case: Case) -> Case:
+            own = weights_of(self.oracle, case.init)
+            drawn = {
+                name: draw.weight(*w.shape) if w.ndim == 2 else draw.normal(*w.shape)
+                for name, w in own.items()
+            }
+            frozen = tuple(f"self.{name}" for name, w in own.items() if not w.requires_grad)
+            return replace(case, args=(*case.args, case.init, drawn), frozen=frozen)
+
+        return [with_weights(case) if self.is_module else case for case in self.cases(draw)]
 
     def mistake(
         self,

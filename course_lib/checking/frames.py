@@ -3,22 +3,33 @@
 import linecache
 from functools import lru_cache
 from pathlib import Path
-from types import TracebackType
+from types import CodeType, FrameType, TracebackType
 
 import torch
 
-_LIBRARIES = (
-    Path(linecache.__file__).parent,
-    Path(torch.__file__).parent.parent,
-    Path(__file__).parent.parent,
-)
+_LIBRARIES = (Path(linecache.__file__).parent, Path(torch.__file__).parent.parent)
+
+
+def is_learners(frame: FrameType) -> bool:
+    """An outside folder's lessons are imported as modules of the course, and so are told apart."""
+    in_course = str(frame.f_globals.get("__name__")).startswith("course_lib.")
+    return not in_course and not _is_library(frame.f_code.co_filename)
 
 
 @lru_cache(maxsize=1024)
-def is_learners(filename: str) -> bool:
-    if filename.startswith("<frozen"):
-        return False
-    return not any(Path(filename).is_relative_to(library) for library in _LIBRARIES)
+def _is_library(filename: str) -> bool:
+    return filename.startswith("<frozen") or any(map(Path(filename).is_relative_to, _LIBRARIES))
+
+
+def name_of(code: CodeType) -> str:
+    """Name a function, or a method with its class."""
+    return code.co_qualname.rpartition("<locals>.")[2]
+
+
+def quote(code: CodeType, line: int) -> str:
+    """Quote a line of code, as an example line."""
+    text = linecache.getline(code.co_filename, line).strip()
+    return f"  in {name_of(code)}, line {line}" + (f":  {text}" if text else "")
 
 
 def steps(error: BaseException) -> list[TracebackType]:
@@ -32,10 +43,8 @@ def steps(error: BaseException) -> list[TracebackType]:
 
 
 def own_line(error: BaseException) -> str:
-    """Quote the innermost line of the learner's that was running, as an example line."""
+    """Quote the innermost line of the learner's that was running."""
     for step in reversed(steps(error)):
-        code = step.tb_frame.f_code
-        if is_learners(code.co_filename) and step.tb_lineno:
-            text = linecache.getline(code.co_filename, step.tb_lineno).strip()
-            return f"  in {code.co_name}, line {step.tb_lineno}" + (f":  {text}" if text else "")
+        if is_learners(step.tb_frame) and step.tb_lineno:
+            return quote(step.tb_frame.f_code, step.tb_lineno)
     return ""

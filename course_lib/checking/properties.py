@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from course_lib.checking.draw import Draw
 from course_lib.checking.exercise import Case, Property
+from course_lib.checking.random_inputs import Draw
 from course_lib.checking.running import Answer
 from course_lib.checking.values import is_plain_tensor, same
 from course_lib.checking.verdict import Verdict, refuse

@@ -13,7 +13,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from course_lib.checking.exercise import Exercise, Function
-from course_lib.checking.frames import is_learners, own_line, steps
+from course_lib.checking.frames import is_learners, name_of, own_line, steps
 from course_lib.checking.values import copy, first_changed
 from course_lib.checking.verdict import Refused, Verdict, refuse
 
@@ -45,18 +45,19 @@ def _jumps_to_itself(code: CodeType) -> bool:
 class _Tracer:
     """Notices a call to the oracle's code, and ends a loop that will not end by itself."""
 
-    def __init__(self, oracle: Function) -> None:
-        self.oracle_code = oracle.__code__
+    def __init__(self, exercise: Exercise) -> None:
+        self.file, self.name = exercise.home
         self.borrowed = False
         self.lines = 0
         self.deadline = time.monotonic() + MAX_SECONDS
 
     def on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
-        if frame.f_code is self.oracle_code:
+        code = frame.f_code
+        if code.co_filename == self.file and f"{code.co_qualname}.".startswith(f"{self.name}."):
             self.borrowed = True
-        if not is_learners(frame.f_code.co_filename):
+        if not is_learners(frame):
             return None
-        frame.f_trace_opcodes = _jumps_to_itself(frame.f_code)
+        frame.f_trace_opcodes = _jumps_to_itself(code)
         return self.on_line
 
     def on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
@@ -85,7 +86,7 @@ class _BuiltinWatch(TorchFunctionMode):
 
 @dataclass(frozen=True)
 class Answer:
-    """A function offered as the answer to an exercise."""
+    """A function or a class, offered as the answer to an exercise."""
 
     exercise: Exercise
     function: Function
@@ -99,13 +100,13 @@ class Answer:
 
     def call_on(self, args: tuple[Any, ...]) -> Outcome:
         """Call it on these very objects. Raises Refused where a second call would be pointless."""
-        tracer, watch = _Tracer(self.exercise.oracle), _BuiltinWatch(self.exercise.builtins)
-        previous_tracer = sys.gettrace()
+        tracer, watch = _Tracer(self.exercise), _BuiltinWatch(self.exercise.builtins)
+        function, previous_tracer = self.exercise.runnable(self.function), sys.gettrace()
         try:
             with watch if watch.names else nullcontext(), torch.enable_grad():
                 try:
                     sys.settrace(tracer.on_call)
-                    outcome = Outcome(self.function(*args))
+                    outcome = Outcome(function(*args))
                 finally:
                     sys.settrace(previous_tracer)
         except KeyboardInterrupt:
@@ -154,10 +155,12 @@ class Answer:
         code = last.tb_frame.f_code
         # torch raises the same error for an operation that a dtype lacks.
         by_raise = code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
-        if error.args and not (by_raise and is_learners(code.co_filename)):
+        if error.args and not (by_raise and is_learners(last.tb_frame)):
             return None
         name = self.exercise.name
-        if code.co_name == name or code is getattr(self.function, "__code__", None):
+        if name_of(code).startswith(f"{name}."):
+            name = name_of(code)
+        if name_of(code) == name or code is getattr(self.function, "__code__", None):
             return refuse(
                 None,
                 f"`{name}` is not written yet. Replace `raise NotImplementedError` with your own "
@@ -166,7 +169,7 @@ class Answer:
             )
         return refuse(
             "unwritten-helper",
-            f"Your function calls `{code.co_name}`, which still raises NotImplementedError. "
+            f"Your function calls `{name_of(code)}`, which still raises NotImplementedError. "
             "Finish that one first, run its cell, and check again.",
         )
 

@@ -9,6 +9,7 @@ from course_lib.checking import describe
 from course_lib.checking.exercise import Case, Exercise
 from course_lib.checking.running import Answer, Outcome
 from course_lib.checking.values import agrees, copy, is_plain_tensor, same
+from course_lib.checking.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,24 @@ class Trial:
 
 def run_trial(answer: Answer, case: Case) -> Trial:
     exercise = answer.exercise
-    want = exercise.oracle(*copy(case.args))
+    want = exercise.right(*copy(case.args))
     outcome = answer.call(case.args)
     right = outcome.error is None and same(
         outcome.value, want, any_dtype=exercise.any_dtype, slack=case.slack
     )
     return Trial(exercise, case, outcome, want, right)
+
+
+@dataclass(frozen=True)
+class Crash:
+    case: Case
+    error: BaseException
+
+
+def crashed(
+    case: Case, error: BaseException, lead: str = "Your function stopped with an error."
+) -> Verdict:
+    return Verdict(False, lead, evidence=Crash(case, error))
 
 
 def first_failure(trials: list[Trial]) -> Trial:

@@ -35,7 +35,8 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _step(path: str, key: str) -> str:
-    return f'{path}["{key}"]' if path else key
+    """A module's settings and weights are spelt as its own code spells them."""
+    return {"": key, "__init__": key, "self": f"self.{key}"}.get(path, f'{path}["{key}"]')
 
 
 def copy(value: Any) -> Any:
@@ -83,10 +84,19 @@ def same(got: Any, want: Any, *, any_dtype: bool = False, slack: float = 1.0) ->
     return type(got) is type(want) and bool(got == want)
 
 
+def paired(got: Any, want: Any, path: str) -> list[tuple[Any, Any, str]]:
+    """Pair the items of a tuple or a dict of results, with their paths, if the two line up."""
+    if isinstance(want, dict) and isinstance(got, dict) and got.keys() == want.keys():
+        return [(got[key], want[key], _step(path, key)) for key in want]
+    if isinstance(want, tuple) and isinstance(got, list | tuple) and len(got) == len(want):
+        return [(got[i], item, f"{path}[{i}]") for i, item in enumerate(want)]
+    return []
+
+
 def first_changed(before: dict[str, Any], after: dict[str, Any]) -> str | None:
     """Name the first argument that a call has altered."""
     for name, value in before.items():
-        old, new = dict(leaves(value)), dict(leaves(after[name]))
+        old, new = dict(leaves(value, name)), dict(leaves(after[name], name))
         if old.keys() != new.keys() or not all(_identical(old[key], new[key]) for key in old):
             return name
     return None

@@ -1,7 +1,7 @@
 """What a check concludes."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor
 
@@ -18,6 +18,9 @@ class Verdict:
     status: Status = "not yet"
     # For a picture: a matrix of a wrong result, the wanted matrix, and where they differ.
     compared: tuple[Tensor, Tensor, Tensor] | None = field(default=None, repr=False, compare=False)
+    # What went wrong, for `diagnose` to find the cause of: every Trial, or one Crash.
+    evidence: Any = field(default=None, repr=False, compare=False)
+    only_gradients: bool = False  # it failed, but its values are right
 
 
 class Refused(Exception):
@@ -34,3 +37,12 @@ def accept(message: str) -> Verdict:
 
 def refuse(mistake: str | None, *lines: str, status: Status = "not yet") -> Verdict:
     return Verdict(False, "\n".join(line for line in lines if line), mistake, status)
+
+
+def changed_input(name: str) -> Verdict:
+    return refuse(
+        "changes-input",
+        f"Your function changed `{name}` itself, and the caller still needs the original. "
+        "Operations such as `+=`, assigning to an index, `.pop` and torch methods that end in `_` "
+        "all overwrite what they are given: build a new value, or work on a copy.",
+    )

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from course_lib.errors import CourseError
+from course_lib.facts import MODEL, MODEL_SIZE
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--download",
         action="store_true",
-        help="first fetch the model of lessons 10 to 12 (about 270 MB) and Tiny Shakespeare",
+        help=f"first fetch the lessons' pretrained model ({MODEL_SIZE}) and Tiny Shakespeare",
     )
     add("--copy-to", metavar="DIR", help="copy those downloads to a folder, such as a USB stick")
     add("--copy-from", metavar="DIR", help="take them from such a folder, with no network")
@@ -28,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
         source = Path(arguments.copy_from).expanduser()
         steps[f"Copying the downloads from {source}"] = partial(downloads.copy_from, source)
     if arguments.download:
-        steps[f"Fetching {downloads.MODEL}"] = downloads.download_model
+        steps[f"Fetching {MODEL}"] = downloads.download_model
         steps["Fetching the optional texts"] = downloads.download_texts
     if arguments.copy_to:
         target = Path(arguments.copy_to).expanduser()

@@ -9,7 +9,8 @@ from course_lib.commands.grading_arguments import (
     chosen_lessons,
     chosen_settings,
 )
-from course_lib.teaching.grading.settings import Settings
+from course_lib.grading.settings import Settings
+from course_lib.lesson_folders import outside_folders
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,9 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from course_lib.teaching.gradescope import export
+    from course_lib.exports.gradescope import export
 
     path = Path(arguments.zip).expanduser()
-    points = export(path, chosen_lessons(arguments), chosen_settings(arguments))
+    points = export(outside_folders(), path, chosen_lessons(arguments), chosen_settings(arguments))
     print(f"Upload {path.absolute()} as the autograder of an assignment worth {points} points.")
     return 0

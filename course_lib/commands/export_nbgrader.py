@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from course_lib.commands.grading_arguments import add_lessons, chosen_lessons
-from course_lib.syllabus import LESSONS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,11 +14,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from course_lib.teaching.nbgrader_export import export
+    from course_lib.course import open_course
+    from course_lib.exports.nbgrader import export
 
     folder, chosen = Path(arguments.folder).expanduser(), chosen_lessons(arguments)
-    lessons = [lesson for lesson in LESSONS if lesson.name in chosen or not chosen]
-    lines = export(folder, lessons)
+    course = open_course()
+    lessons = [lesson for lesson in course.lessons if lesson.name in chosen or not chosen]
+    lines = export(course, folder, lessons)
     print(f"Your nbgrader course is in {folder.absolute()}")
     for line in lines:
         print(f"  {line}")

@@ -42,10 +42,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from course_lib.lab.trainer.checkpoint import holds_run
-    from course_lib.lab.trainer.trainer import arithmetic
-    from course_lib.lab.training import seeded
     from course_lib.learner.loading import Loader
+    from course_lib.runs.checkpoint import holds_run
+    from course_lib.runs.model_in_training import arithmetic
+    from course_lib.seeding import seeded
 
     load, out, folder = Loader(), sys.stdout, Path(arguments.model).expanduser()
     is_trained = holds_run(folder) and not (folder / "config.json").exists()
@@ -77,7 +77,7 @@ def label(load: Any) -> None:
 
 
 def _trained(load: Callable[..., Any], arguments: argparse.Namespace) -> Writing:
-    from course_lib.lab.trainer.model import read_trained
+    from course_lib.runs.trained_model import read_trained
 
     model = read_trained(load, arguments.model)
     ids = model.encode(arguments.prompt)
@@ -87,8 +87,8 @@ def _trained(load: Callable[..., Any], arguments: argparse.Namespace) -> Writing
 
 
 def _pretrained(load: Callable[..., Any], arguments: argparse.Namespace) -> Writing:
-    from course_lib.lab.generation import Writer, spell
-    from course_lib.lab.pretrained import read_pretrained
+    from course_lib.models.pretrained import read_pretrained
+    from course_lib.models.writer import Writer, spell
 
     folder = Path(arguments.model).expanduser()
     if folder.is_dir() and not any(folder.glob("*.json")):

@@ -12,7 +12,8 @@ from course_lib.commands.grading_arguments import (
     chosen_settings,
 )
 from course_lib.errors import CourseError
-from course_lib.teaching.grading.settings import Settings
+from course_lib.grading.settings import Settings
+from course_lib.lesson_folders import outside_folders
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,8 +41,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from course_lib.teaching.grading.batch import grade_class
-    from course_lib.teaching.grading.gradebook import read_gradebook
+    from course_lib.grading.batch import grade_class
+    from course_lib.grading.gradebook import read_gradebook
 
     lessons, gradebook = chosen_lessons(arguments), None
     if arguments.gradebook:
@@ -50,5 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise CourseError("--column names a column of the file that --gradebook gives. Give both.")
     paths = [Path(path).expanduser() for path in arguments.paths]
     out, settings = Path(arguments.out).expanduser(), chosen_settings(arguments)
-    print(*grade_class(paths, out, settings, lessons, arguments.jobs, gradebook), sep="\n")
+    print(
+        *grade_class(outside_folders(), paths, out, settings, lessons, arguments.jobs, gradebook),
+        sep="\n",
+    )
     return 0

@@ -3,8 +3,8 @@
 import argparse
 
 from course_lib.commands.arguments import number
-from course_lib.syllabus import require_lesson
-from course_lib.teaching.grading.settings import Settings
+from course_lib.grading.settings import Settings
+from course_lib.lesson_folders import find_lessons, outside_folders, require_lesson
 
 
 def add_lessons(parser: argparse.ArgumentParser, help: str, required: bool = False) -> None:
@@ -15,7 +15,8 @@ def add_lessons(parser: argparse.ArgumentParser, help: str, required: bool = Fal
 
 def chosen_lessons(arguments: argparse.Namespace) -> list[str]:
     """Return the lessons' names. Each may have been given as 3, 03 or 03_attention."""
-    return sorted({require_lesson(text.partition("_")[0]).name for text in arguments.lesson})
+    names = find_lessons(outside_folders())
+    return sorted({require_lesson(text, names) for text in arguments.lesson})
 
 
 def add_settings(parser: argparse.ArgumentParser, usual: Settings) -> None:

@@ -10,7 +10,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from course_lib.learner.report import progress
+    from course_lib.learner.progress import progress
 
     progress(course_folder(arguments.folder))
     return 0

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from course_lib.commands.arguments import add_folder, course_folder
 from course_lib.commands.grading_arguments import add_lessons, chosen_lessons
+from course_lib.lesson_folders import outside_folders
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,9 +19,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from course_lib.teaching.grading.packing import submit
+    from course_lib.grading.packing import submit
 
     folder = course_folder(arguments.folder)
     out = Path(arguments.out).expanduser() if arguments.out else folder / "submission.zip"
-    print(*submit(folder, chosen_lessons(arguments), out), sep="\n")
+    print(*submit(outside_folders(), folder, chosen_lessons(arguments), out), sep="\n")
     return 0

@@ -19,7 +19,7 @@ from course_lib.commands.generate import label
 from course_lib.errors import CourseError
 
 if TYPE_CHECKING:
-    from course_lib.lab.trainer.job import Job
+    from course_lib.runs.job import Job
 
 INTERRUPTED = 130
 
@@ -44,9 +44,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not arguments.out and (arguments.resume or arguments.overwrite):
         raise CourseError("Say which run you mean, with --out DIR.")
-    from course_lib.lab.trainer import checkpoint
-    from course_lib.lab.trainer.trainer import require_device
     from course_lib.learner.loading import Loader
+    from course_lib.runs import checkpoint
+    from course_lib.runs.model_in_training import require_device
 
     require_device(arguments.device)
     folder = Path(arguments.out).expanduser() if arguments.out else None
@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _job(load: Any, arguments: argparse.Namespace, folder: Path | None) -> "Job":
-    from course_lib.lab.trainer.job import Job
+    from course_lib.runs.job import Job
 
     def given(*names: str) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(arguments, name)) is not None}
@@ -168,7 +168,7 @@ def _result(job: "Job", ending: str, folder: Path) -> dict[str, Any]:
 
 
 def _summary(job: "Job", folder: Path) -> str:
-    from course_lib.lab.trainer.checkpoint import PLOT, SAMPLES
+    from course_lib.runs.checkpoint import PLOT, SAMPLES
 
     record = job.record
     if record.val_loss is None:

@@ -7,35 +7,27 @@ from course_lib.display.palette import BLUE, FAINT, ORANGE, RED
 from course_lib.display.panels import face, grid, hand
 from course_lib.display.sheet import Sheet
 
-# The exercises where a picture helps, and what their results' rows and columns are.
-AXES = {
-    "softmax": ("row", "score"),
-    "count_table": ("token", "next token"),
-    "causal_mask": ("query", "key"),
-    "attention_weights": ("query", "key"),
-    "split_heads": ("token", "number within a head"),
-    "merge_heads": ("token", "number"),
-    "rope": ("token", "pair"),
-    "cache_mask": ("new token", "key"),
-}
 MOST = 8  # rows and columns
 
 
-def difference(name: str, got: Tensor, want: Tensor, wrong: Tensor) -> Sheet:
-    """Draw three matrices of one shape. `wrong` is True where `got` is not near enough."""
+def difference(axes: tuple[str, str], got: Tensor, want: Tensor, wrong: Tensor) -> Sheet:
+    """Draw three matrices of one shape. `wrong` is True where `got` is not near enough.
+
+    `axes` says what the rows and the columns are. Columns that are a "pair" are drawn as arrows.
+    """
+    (down, across), is_mask = axes, want.dtype == torch.bool
     row, column = wrong.nonzero()[0].tolist()
-    rows, columns = (4, 6) if name == "rope" else (MOST, MOST)
+    rows, columns = (4, 6) if across == "pair" else (MOST, MOST)
     top, left = row - row % rows, column - column % columns
     window = slice(top, top + rows), slice(left, left + columns)
     got, want, wrong = got[window].double(), want[window].double(), wrong[window]
-    if name == "rope":
+    if across == "pair":
         return _turns(got, want, wrong)
 
     height, width = want.shape
     cell = min(46, 224 / width), min(46, 224 / width, 30)
-    down, across = AXES[name]
     about = f"On one of the check's inputs. Rows: {down}. Columns: {across}."
-    if name.endswith("mask"):
+    if is_mask:
         about += " 1 is True, and 0 is False."
     title = f"{wrong.sum()} of these {wrong.numel()} entries differ: they are framed"
     sheet = Sheet(title, about, height * cell[1] + 40)

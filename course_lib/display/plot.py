@@ -12,7 +12,6 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from course_lib.display.palette import BLUE, FAINT, GREY, INK, ORANGE, SIGNED, SIZES
 from course_lib.display.panels import visible
 from course_lib.display.picture import Picture, canvas, styled
-from course_lib.lab.training import Run
 
 DASHES = ["-", "--", "-.", ":"]
 
@@ -174,8 +173,8 @@ def lines(
 
 
 @styled
-def loss_curves(runs: Sequence[Run], title: str, floor: float | None = None) -> Picture:
-    """Draw each run's training loss, smoothed. `floor` marks the best that a bigram can do."""
+def loss_curves(runs: Sequence[Any], title: str, floor: float | None = None) -> Picture:
+    """Draw each run's `curve`, smoothed. `floor` marks the best that a bigram can do."""
     picture = canvas(title, 8, 3.6)
     axes = picture.subplots()
     window = max([1, *(len(run.curve) // 30 for run in runs)])

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from course_lib.doctor.finding import Finding, command, first_line
 from course_lib.errors import CourseError
+from course_lib.facts import MODEL, MODEL_SIZE
 from course_lib.files import COURSE_ROOT
 
-MODEL = "HuggingFaceTB/SmolLM2-135M"
 FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safetensors")
 IN_CACHE = "models--" + MODEL.replace("/", "--")
 
@@ -18,10 +18,10 @@ def model() -> Finding:
     faults = _faults(_model_cache())
     if not faults:
         return Finding("ok", f"{MODEL} is in {_model_cache()}")
-    mend = f"To download it now (about 270 MB):\n{command('course_lib', 'doctor', '--download')}"
+    mend = f"To download it now ({MODEL_SIZE}):\n{command('course_lib', 'doctor', '--download')}"
     if damaged := [f"{name} {fault}" for name, fault in faults.items() if fault != "is missing"]:
         return Finding("FAULT", f"In {_model_cache() / IN_CACHE}, {damaged[0]}.", mend)
-    seen = f"{MODEL} is not here yet. Lessons 10 to 12 will download it; the others do not need it."
+    seen = f"{MODEL} is not here yet. The first lesson that needs it will download it."
     return Finding("note", seen, mend)
 
 
@@ -42,7 +42,7 @@ def download_model() -> None:
 
 
 def download_texts() -> None:
-    from course_lib.lab.corpus import read_corpus
+    from course_lib.training.corpus import read_corpus
 
     for name in _texts():
         read_corpus(name)

@@ -1,6 +1,6 @@
 """Print how many mistakes each exercise knows: `python -m course_lib.exercises`."""
 
-from course_lib.exercises import EXERCISES
+from course_lib.course import open_course
 
 
 def main() -> None:
@@ -10,7 +10,7 @@ def main() -> None:
             sum(mistake.origin is None for mistake in exercise.mistakes),
             sum(mistake.origin is not None for mistake in exercise.mistakes),
         )
-        for name, exercise in EXERCISES.items()
+        for name, exercise in open_course().exercises.items()
     }
     totals = tuple(sum(column) for column in zip(*rows.values(), strict=True))
     print(f"{'exercise':<24}{'points':>8}{'own mistakes':>14}{'inherited':>11}")

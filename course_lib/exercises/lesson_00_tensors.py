@@ -1,4 +1,4 @@
-"""The checks for lesson 00, From scalars to tensors."""
+"""Lesson 00, From scalars to tensors."""
 
 import math
 
@@ -9,6 +9,8 @@ from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import holds, separate_rows, separate_sequences
+from course_lib.course import Lesson
+from course_lib.shape_trace import Step, Trace
 
 # linear
 
@@ -183,6 +185,7 @@ SOFTMAX = Exercise(
     axes={"scores": "..., N", "return": "..., N"},
     properties=(ROWS_ARE_SHARES, separate_sequences("scores"), separate_rows("scores")),
     builtins=("softmax", "log_softmax", "softmin", "safe_softmax"),
+    picture=("row", "score"),
 )
 
 
@@ -703,4 +706,25 @@ CROSS_ENTROPY.mistake(
     "ids: use each to choose an entry of its row.",
     lambda z, t: -(t.unsqueeze(-1) * z.log_softmax(-1)).sum(-1).mean(),
     lambda z, t: -(t.unsqueeze(-1) * z.log_softmax(-1)).mean(),
+)
+
+
+# The lesson
+
+TRACE = Trace(
+    (
+        Step("one text", lambda T, D: torch.ones(T, D)),
+        *(
+            Step("linear", lambda linear, x, w, b: linear(x, w, b), {"w": f"{i} {o}", "b": o})
+            for i, o in ("DF", "FD", "DV")
+        ),
+        Step("softmax", lambda softmax, x: softmax(x)),
+    )
+)
+LESSON = Lesson(
+    "From scalars to tensors",
+    "How do you run a million neurons at once?",
+    exercises=[LINEAR, SOFTMAX, CROSS_ENTROPY],
+    pieces={"one layer": [LINEAR], "softmax, loss": [SOFTMAX, CROSS_ENTROPY]},
+    trace=TRACE,
 )

@@ -1,4 +1,4 @@
-"""The checks for lesson 01, A vector with no context."""
+"""Lesson 01, A vector with no context."""
 
 import math
 from collections.abc import Callable
@@ -11,6 +11,8 @@ from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import holds
+from course_lib.course import Lesson
+from course_lib.shape_trace import Step, Trace
 
 _VOCAB = list("t eh\nTa.c")  # not sorted, and with characters that tidying up would lose
 
@@ -514,4 +516,21 @@ EMBED.mistake(
     "Your one-hot vectors are only as long as the largest id needs. They have to be V long, to "
     "match the table.",
     lambda ids, table: torch.nn.functional.one_hot(ids).float() @ table,
+)
+
+
+# The lesson
+
+TRACE = Trace(
+    (
+        Step("ids", lambda T: torch.zeros(1, T, dtype=torch.long), makes="ids"),
+        Step("embed", lambda embed, ids, table: embed(ids, table), {"table": "V D"}),
+    )
+)
+LESSON = Lesson(
+    "A vector with no context",
+    "How does text become numbers?",
+    exercises=[ENCODE, DECODE, MERGE_PAIR, EMBED],
+    pieces={"tokens": [ENCODE, DECODE, MERGE_PAIR], "embed": [EMBED]},
+    trace=TRACE,
 )

@@ -1,4 +1,4 @@
-"""The checks for lesson 02, The bigram MLP."""
+"""Lesson 02, The bigram MLP."""
 
 import math
 from typing import Any
@@ -10,8 +10,11 @@ from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import holds, separate_rows, separate_sequences
-from course_lib.exercises.sampling import Sampler, examine_sampling, sampling_cases
-from course_lib.exercises.training import examine_training, training_cases
+from course_lib.course import Lesson
+from course_lib.exercises.judge_sampling import Sampler, examine_sampling, sampling_cases
+from course_lib.exercises.judge_training import examine_training, training_cases
+from course_lib.exercises.lesson_01_embeddings import TRACE as TRACE_SO_FAR
+from course_lib.shape_trace import Step
 
 # shift_targets
 
@@ -145,6 +148,8 @@ COUNT_TABLE = Exercise(
         ),
     ),
     any_dtype=True,
+    picture=("token", "next token"),
+    loops_are_fine=True,
 )
 
 
@@ -681,4 +686,26 @@ SAMPLE_NEXT.mistake(
     Sampler(
         lambda z, heat: torch.cat([ref.softmax(z[:, -1] / heat), torch.zeros(z.shape[1] - len(z))])
     ),
+)
+
+
+# The lesson
+
+TRACE = TRACE_SO_FAR.after(
+    "embed",
+    Step("inside the MLP", lambda x, w_in: x @ w_in, {"w_in": "D F"}, "hidden", in_block=True),
+    Step("mlp", lambda mlp, x, w_in, w_out: mlp(x, w_in, w_out), {"w_out": "F D"}, in_block=True),
+    Step("tied_head", lambda tied_head, x, table: tied_head(x, table)),
+)
+LESSON = Lesson(
+    "The bigram MLP",
+    "How far can you get by looking at one token?",
+    exercises=[SHIFT_TARGETS, COUNT_TABLE, MLP, TIED_HEAD, TRAIN_STEP, SAMPLE_NEXT],
+    pieces={
+        "MLP": [MLP],
+        "head": [TIED_HEAD],
+        "train, write": [SHIFT_TARGETS, TRAIN_STEP, SAMPLE_NEXT],
+    },
+    trace=TRACE,
+    scoreboard=True,
 )

@@ -1,4 +1,4 @@
-"""The checks for lesson 03, Attention."""
+"""Lesson 03, Attention."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -10,10 +10,13 @@ from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import holds, separate_sequences
-from course_lib.checking.testers import examine_tester
-from course_lib.exercises.composition import inherit
-from course_lib.exercises.leaks import leak_cases
+from course_lib.course import Lesson
+from course_lib.exercises.inheriting import inherit
+from course_lib.exercises.judge_testers import examine_tester
+from course_lib.exercises.leaky_layers import leak_cases
 from course_lib.exercises.lesson_00_tensors import ROWS_ARE_SHARES, SOFTMAX
+from course_lib.exercises.lesson_02_bigram import TRACE as TRACE_SO_FAR
+from course_lib.shape_trace import Step
 
 # causal_mask
 
@@ -30,6 +33,7 @@ CAUSAL_MASK = Exercise(
     ),
     cases=lambda draw: [case(n) for n in (3, 1, 2, 5, 8, 70)],
     axes={"return": "n, n"},
+    picture=("query", "key"),
 )
 
 
@@ -180,6 +184,7 @@ ATTENTION_WEIGHTS = Exercise(
         separate_sequences("q"),
     ),
     builtins=("scaled_dot_product_attention",),
+    picture=("query", "key"),
 )
 
 
@@ -758,4 +763,38 @@ SEES_FUTURE.mistake(
     "A faint leak slipped through, and training would soon make it a loud one. Only differences "
     "below 1e-5 are rounding. Is your tolerance larger than that, or your change very small?",
     _leak_test(tolerance=1e-2),
+)
+
+
+# The lesson
+
+TRACE = TRACE_SO_FAR.after(
+    "embed",
+    Step("+ positions", lambda x, positions: x + positions, {"positions": "T D"}),
+    Step("mask", lambda causal_mask, T: causal_mask(T), makes="mask", shown=False),
+    Step("q", lambda x, w_q: x @ w_q, {"w_q": "D D"}, "q", in_block=True),
+    Step(
+        "k, and also v",
+        lambda x, w_k: x @ w_k,
+        {"w_k": "D D", "w_v": "D D"},
+        "k",
+        in_block=True,
+        beside=True,
+    ),
+    Step(
+        "attention_weights",
+        lambda attention_weights, q, k, mask: attention_weights(q, k, mask),
+        makes="patterns",
+        in_block=True,
+    ),
+    Step("attention", lambda attention, q, k, mask: attention(q, k, k, mask), in_block=True),
+)
+_EXERCISES = [CAUSAL_MASK, ATTENTION_WEIGHTS, ATTENTION, SEES_FUTURE]
+LESSON = Lesson(
+    "Attention",
+    "How can one token read another?",
+    exercises=_EXERCISES,
+    pieces={"attention": _EXERCISES},
+    trace=TRACE,
+    scoreboard=True,
 )

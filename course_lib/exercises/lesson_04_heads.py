@@ -1,4 +1,4 @@
-"""The checks for lesson 04, Heads."""
+"""Lesson 04, Heads."""
 
 import math
 from collections.abc import Callable
@@ -11,8 +11,11 @@ from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import causal, holds, separate_sequences
-from course_lib.exercises.composition import inherit, using
+from course_lib.course import Lesson
+from course_lib.exercises.inheriting import inherit, using
 from course_lib.exercises.lesson_03_attention import ATTENTION, CAUSAL_MASK
+from course_lib.exercises.lesson_03_attention import TRACE as TRACE_SO_FAR
+from course_lib.shape_trace import Step
 
 
 def _numbered(*shape: int) -> Tensor:
@@ -52,6 +55,7 @@ SPLIT_HEADS = Exercise(
     cases=_split_heads_cases,
     axes={"x": "B, T, D", "return": "B, H, T, Dh"},
     properties=(_ONLY_MOVES_NUMBERS, separate_sequences("x")),
+    picture=("token", "number within a head"),
 )
 
 SPLIT_HEADS.mistake(
@@ -142,6 +146,7 @@ MERGE_HEADS = Exercise(
     cases=_merge_heads_cases,
     axes={"x": "B, H, T, Dh", "return": "B, T, D"},
     properties=(_ONLY_MOVES_NUMBERS, separate_sequences("x")),
+    picture=("token", "number"),
 )
 
 MERGE_HEADS.mistake(
@@ -494,3 +499,50 @@ def add_head_mistakes(exercise: Exercise, answers: int | None = None) -> None:
 
 
 add_head_mistakes(MULTI_HEAD_ATTENTION)
+
+
+# The lesson
+
+TRACE = (
+    TRACE_SO_FAR.instead_of(
+        "q",
+        Step(
+            "q",
+            lambda split_heads, x, w_q, H: split_heads(x @ w_q, H),
+            {"w_q": "D D"},
+            "q",
+            in_block=True,
+        ),
+    )
+    .instead_of(
+        "k, and also v",
+        Step(
+            "k, and also v",
+            lambda split_heads, x, w_k, H: split_heads(x @ w_k, H),
+            {"w_k": "D D", "w_v": "D D"},
+            "k",
+            in_block=True,
+            beside=True,
+        ),
+    )
+    .after(
+        "attention",
+        Step(
+            "merge_heads, w_o",
+            lambda merge_heads, x, w_o: merge_heads(x) @ w_o,
+            {"w_o": "D D"},
+            in_block=True,
+        ),
+    )
+    .highlighting("attention_weights", "attention")
+    .sliding(H=8)
+)
+_EXERCISES = [SPLIT_HEADS, MERGE_HEADS, MULTI_HEAD_ATTENTION]
+LESSON = Lesson(
+    "Heads",
+    "How can it read several at once?",
+    exercises=_EXERCISES,
+    pieces={"heads": _EXERCISES},
+    trace=TRACE,
+    scoreboard=True,
+)

@@ -1,4 +1,4 @@
-"""The checks for lesson 05, Residuals."""
+"""Lesson 05, Residuals."""
 
 from functools import reduce
 
@@ -7,8 +7,11 @@ from torch import tensor
 
 from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
-from course_lib.exercises.composition import inherit, using
-from course_lib.exercises.layers import ADD_TEN, SQUARE, random_layer
+from course_lib.course import Lesson
+from course_lib.exercises.inheriting import inherit, using
+from course_lib.exercises.lesson_04_heads import TRACE as TRACE_SO_FAR
+from course_lib.exercises.sample_layers import ADD_TEN, SQUARE, random_layer
+from course_lib.shape_trace import Step
 
 # residual_step
 
@@ -164,3 +167,24 @@ STACK.mistake(
     lambda x, layers: x + ref.stack(x, layers),
 )
 inherit(STACK, RESIDUAL_STEP, skip="skip-concatenated")
+
+
+# The lesson
+
+
+def _addition() -> Step:
+    return Step(
+        "residual_step", lambda residual_step, x: residual_step(x, torch.clone), in_block=True
+    )
+
+
+TRACE = TRACE_SO_FAR.after("merge_heads, w_o", _addition()).after("mlp", _addition()).sliding(L=1)
+_EXERCISES = [RESIDUAL_STEP, STACK]
+LESSON = Lesson(
+    "Residuals",
+    "Why does a deeper model learn less?",
+    exercises=_EXERCISES,
+    pieces={"add": _EXERCISES},
+    trace=TRACE,
+    scoreboard=True,
+)

@@ -1,4 +1,4 @@
-"""The checks for lesson 06, Normalisation."""
+"""Lesson 06, Normalisation."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +10,12 @@ from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import separate_rows, separate_sequences
-from course_lib.exercises.composition import inherit
-from course_lib.exercises.layers import SQUARE, random_layer
+from course_lib.course import Lesson
+from course_lib.exercises.inheriting import inherit
 from course_lib.exercises.lesson_05_residuals import RESIDUAL_STEP
+from course_lib.exercises.lesson_05_residuals import TRACE as TRACE_SO_FAR
+from course_lib.exercises.sample_layers import SQUARE, random_layer
+from course_lib.shape_trace import Step
 
 # layer_norm
 
@@ -621,3 +624,31 @@ PRE_NORM_STEP.mistake(
 )
 inherit(PRE_NORM_STEP, RESIDUAL_STEP, only="layer-subtracted layer-multiplied skip-averaged")
 inherit(PRE_NORM_STEP, RMS_NORM)
+
+
+# The lesson
+
+
+def _norm(in_block: bool) -> Step:
+    return Step(
+        "rms_norm",
+        lambda rms_norm, x, gain: rms_norm(x, gain, 1e-5),
+        {"gain": "D"},
+        in_block=in_block,
+    )
+
+
+TRACE = (
+    TRACE_SO_FAR.before("q", _norm(in_block=True))
+    .before("inside the MLP", _norm(in_block=True))
+    .before("tied_head", _norm(in_block=False))
+)
+_EXERCISES = [LAYER_NORM, RMS_NORM, PRE_NORM_STEP]
+LESSON = Lesson(
+    "Normalisation",
+    "What keeps the numbers from blowing up?",
+    exercises=_EXERCISES,
+    pieces={"norm": _EXERCISES},
+    trace=TRACE,
+    scoreboard=True,
+)

@@ -1,4 +1,4 @@
-"""The checks for lesson 07, RoPE."""
+"""Lesson 07, RoPE."""
 
 import math
 from collections.abc import Callable
@@ -12,17 +12,20 @@ from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import causal, holds, separate_rows, separate_sequences
 from course_lib.checking.running import Answer
-from course_lib.checking.testers import examine_tester
 from course_lib.checking.values import same
 from course_lib.checking.verdict import Verdict, refuse
-from course_lib.exercises.composition import inherit, using
+from course_lib.course import Lesson
+from course_lib.exercises.broken_rotations import rotation_cases
+from course_lib.exercises.inheriting import inherit, using
+from course_lib.exercises.judge_testers import examine_tester
 from course_lib.exercises.lesson_04_heads import (
     MULTI_HEAD_ATTENTION,
     add_head_mistakes,
     attention_inputs,
     low_score_case,
 )
-from course_lib.exercises.rotations import rotation_cases
+from course_lib.exercises.lesson_06_normalisation import TRACE as TRACE_SO_FAR
+from course_lib.shape_trace import Step
 
 # rope_frequencies
 
@@ -182,6 +185,7 @@ ROPE = Exercise(
         separate_rows("x"),
     ),
     no_gradient=("positions",),
+    picture=("token", "pair"),
 )
 
 
@@ -809,4 +813,26 @@ inherit(
     "angle-follows-head angle-is-a-sum angles-not-a-table rope-does-nothing "
     "positions-reversed log-of-base-missing",
     answers=1,
+)
+
+
+# The lesson
+
+TRACE = TRACE_SO_FAR.instead_of("+ positions").after(
+    "k, and also v",
+    Step(
+        "rope, on q and k",
+        lambda rope, q, T: rope(q, torch.arange(T), 10_000.0),
+        makes="q",
+        in_block=True,
+    ),
+)
+_EXERCISES = [ROPE_FREQUENCIES, ROPE, ACTS_LIKE_ROPE, ROPE_ATTENTION]
+LESSON = Lesson(
+    "RoPE",
+    "How does attention know how far back a token is?",
+    exercises=_EXERCISES,
+    pieces={"RoPE": _EXERCISES},
+    trace=TRACE,
+    scoreboard=True,
 )

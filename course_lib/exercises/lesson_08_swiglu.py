@@ -1,4 +1,4 @@
-"""The checks for lesson 08, SwiGLU."""
+"""Lesson 08, SwiGLU."""
 
 import math
 
@@ -9,7 +9,10 @@ from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import separate_rows, separate_sequences
-from course_lib.exercises.composition import inherit
+from course_lib.course import Lesson
+from course_lib.exercises.inheriting import inherit
+from course_lib.exercises.lesson_07_rope import TRACE as TRACE_SO_FAR
+from course_lib.shape_trace import Step
 
 # silu
 
@@ -367,4 +370,33 @@ MATCHED_HIDDEN_WIDTH.mistake(
         lambda width, ratio=ratio: int(ratio * width)
         for ratio in (2.67, 2.66, 2.7, 2.6, 2.68, 2.64)
     ),
+)
+
+
+# The lesson
+
+TRACE = TRACE_SO_FAR.instead_of("mlp").instead_of(
+    "inside the MLP",
+    Step(
+        "gate, and also up",
+        lambda silu, x, w_gate: silu(x @ w_gate),
+        {"w_gate": "D F", "w_up": "D F"},
+        "hidden",
+        in_block=True,
+    ),
+    Step(
+        "swiglu",
+        lambda swiglu, x, w_gate, w_up, w_down: swiglu(x, w_gate, w_up, w_down),
+        {"w_down": "F D"},
+        in_block=True,
+    ),
+)
+_EXERCISES = [SILU, SWIGLU, MATCHED_HIDDEN_WIDTH]
+LESSON = Lesson(
+    "SwiGLU",
+    "Can one feature control another?",
+    exercises=_EXERCISES,
+    pieces={"SwiGLU": _EXERCISES},
+    trace=TRACE,
+    scoreboard=True,
 )

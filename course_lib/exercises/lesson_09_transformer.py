@@ -1,6 +1,7 @@
-"""The checks for lesson 09, Your transformer."""
+"""Lesson 09, Your transformer."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,13 +11,16 @@ from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import causal, separate_sequences
-from course_lib.exercises.composition import inherit, using
+from course_lib.course import Lesson
+from course_lib.exercises.inheriting import inherit, using
 from course_lib.exercises.lesson_01_embeddings import EMBED
 from course_lib.exercises.lesson_02_bigram import TIED_HEAD
 from course_lib.exercises.lesson_04_heads import lower_the_scores
 from course_lib.exercises.lesson_06_normalisation import PRE_NORM_STEP
 from course_lib.exercises.lesson_07_rope import ROPE_ATTENTION
 from course_lib.exercises.lesson_08_swiglu import SWIGLU
+from course_lib.exercises.lesson_08_swiglu import TRACE as TRACE_SO_FAR
+from course_lib.shape_trace import Trace
 
 # block
 
@@ -424,6 +428,7 @@ COUNT_PARAMETERS = Exercise(
         case(97, 64, 170, 4),
         case(7, 2, 3, 0, about="no blocks at all"),
     ],
+    loops_are_fine=True,
 )
 
 
@@ -524,4 +529,21 @@ COUNT_PARAMETERS.mistake(
     _miscounted(lambda v, d, f, n: 3 * n * d * (d - f)),
     _miscounted(lambda v, d, f, n: 4 * n * d * (f - d)),
     _miscounted(lambda v, d, f, n: 4 * n * d * (1 - d)),
+)
+
+
+# The lesson
+
+TRACE = Trace(
+    tuple(replace(step) if step.in_block else step for step in TRACE_SO_FAR.steps),
+    TRACE_SO_FAR.sliders,
+).sliding(L=6)
+_EXERCISES = [BLOCK, TRANSFORMER, COUNT_PARAMETERS]
+LESSON = Lesson(
+    "Your transformer",
+    "What does each part earn, once they all work together?",
+    exercises=_EXERCISES,
+    pieces={"block, repeated": _EXERCISES},
+    trace=TRACE,
+    scoreboard=True,
 )

@@ -1,4 +1,4 @@
-"""The checks for lesson 10, A real model."""
+"""Lesson 10, A real model."""
 
 from typing import Any
 
@@ -9,9 +9,12 @@ from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import causal, separate_sequences
-from course_lib.exercises.composition import inherit, using
+from course_lib.course import Lesson
+from course_lib.exercises.inheriting import inherit, using
 from course_lib.exercises.lesson_03_attention import ATTENTION
 from course_lib.exercises.lesson_04_heads import MERGE_HEADS, SPLIT_HEADS
+from course_lib.exercises.lesson_09_transformer import TRACE as TRACE_SO_FAR
+from course_lib.shape_trace import Step
 
 # repeat_kv
 
@@ -241,6 +244,7 @@ HALVES_TO_PAIRS = Exercise(
     ],
     axes={"w": "D, H*Dh", "return": "D, H*Dh"},
     no_gradient=("w",),
+    loops_are_fine=True,
 )
 
 
@@ -297,4 +301,39 @@ HALVES_TO_PAIRS.mistake(
     "head-width-from-rows",
     "You find the head width from the number of rows. `w` need not be square: use its columns.",
     lambda w, n: w.reshape(len(w), n, 2, len(w) // n // 2).transpose(2, 3).reshape(w.shape),
+)
+
+
+# The lesson
+
+TRACE = (
+    TRACE_SO_FAR.instead_of(
+        "k, and also v",
+        Step(
+            "k, and also v",
+            lambda split_heads, x, w_k, Hkv: split_heads(x @ w_k, Hkv),
+            {"w_k": "D Hkv·Dh", "w_v": "D Hkv·Dh"},
+            "k",
+            in_block=True,
+            beside=True,
+        ),
+    )
+    .before(
+        "attention_weights",
+        Step(
+            "repeat_kv",
+            lambda repeat_kv, k, H, Hkv: repeat_kv(k, H // Hkv),
+            makes="k",
+            in_block=True,
+        ),
+    )
+    .sliding(Hkv=8)
+)
+_EXERCISES = [REPEAT_KV, GROUPED_QUERY_ATTENTION, HALVES_TO_PAIRS]
+LESSON = Lesson(
+    "A real model",
+    "Will your functions run somebody else's weights?",
+    exercises=_EXERCISES,
+    pieces={"shared KV": _EXERCISES},
+    trace=TRACE,
 )

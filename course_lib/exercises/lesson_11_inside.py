@@ -1,4 +1,4 @@
-"""The checks for lesson 11, Inside the model."""
+"""Lesson 11, Inside the model."""
 
 from typing import Any
 
@@ -9,9 +9,12 @@ from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import separate_rows
-from course_lib.exercises.composition import inherit, using
+from course_lib.course import Lesson
+from course_lib.exercises.inheriting import inherit, using
 from course_lib.exercises.lesson_00_tensors import SOFTMAX
 from course_lib.exercises.lesson_09_transformer import TRANSFORMER
+from course_lib.exercises.lesson_10_real_model import TRACE as TRACE_SO_FAR
+from course_lib.shape_trace import Step, Trace
 
 # record_stream
 
@@ -218,6 +221,7 @@ HEAD_SCORE = Exercise(
     cases=_score_cases,
     axes={"patterns": "B, H, T, T", "return": "H"},
     no_gradient=("patterns",),
+    loops_are_fine=True,
 )
 
 
@@ -287,4 +291,34 @@ HEAD_SCORE.mistake(
     "with the query.",
     lambda patterns, d: patterns[..., d].mean((0, 2)),
     lambda patterns, d: patterns[..., d:, d].mean((0, 2)),
+)
+
+
+# The lesson
+
+
+def _stream(record_stream: Function, ids: Tensor, V: int, D: int, F: int, H: int, L: int) -> Tensor:
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(("w_q", "w_k", "w_v", "w_o"), (D, D))
+    shapes |= {"attention_gain": (D,), "mlp_gain": (D,)}
+    shapes |= {"w_gate": (D, F), "w_up": (D, F), "w_down": (F, D)}
+    block = {name: torch.ones(shape) for name, shape in shapes.items()}
+    weights = {"table": torch.ones(V, D), "blocks": [block] * L, "final_gain": torch.ones(D)}
+    return record_stream(ids, weights, H, 10_000.0, 1e-5)
+
+
+TRACE = Trace(
+    (
+        *TRACE_SO_FAR.steps[:-2],
+        Step("record_stream", _stream, makes="states"),
+        *TRACE_SO_FAR.steps[-2:],
+    ),
+    TRACE_SO_FAR.sliders,
+).sliding(Hkv=2)
+_EXERCISES = [RECORD_STREAM, LOGIT_LENS, HEAD_SCORE]
+LESSON = Lesson(
+    "Inside the model",
+    "Where do the two banks part?",
+    exercises=_EXERCISES,
+    pieces={"look inside": _EXERCISES},
+    trace=TRACE,
 )

@@ -1,4 +1,4 @@
-"""The checks for lesson 12, Long sequences."""
+"""Lesson 12, Long sequences."""
 
 from typing import Any
 
@@ -8,7 +8,8 @@ from torch import Tensor, arange
 from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
-from course_lib.exercises.composition import inherit, using
+from course_lib.course import Lesson
+from course_lib.exercises.inheriting import inherit, using
 from course_lib.exercises.lesson_10_real_model import (
     GROUPED_AXES,
     GROUPED_SIZES,
@@ -17,6 +18,8 @@ from course_lib.exercises.lesson_10_real_model import (
     grouped_weights,
     inherit_inner_steps,
 )
+from course_lib.exercises.lesson_10_real_model import TRACE as TRACE_SO_FAR
+from course_lib.shape_trace import Step
 
 # cache_mask
 
@@ -39,6 +42,7 @@ CACHE_MASK = Exercise(
         case(0, 3, about="no past"),
     ],
     axes={"return": "n_new, n_past+n_new"},
+    picture=("new token", "key"),
 )
 
 
@@ -313,4 +317,33 @@ RESCALE_POSITIONS.mistake(
     "You make the last position land on the last trained one. That is close, but here the "
     "factor is the ratio of the lengths themselves, with no minus 1.",
     lambda at, trained, new: at * min(1.0, (trained - 1) / (new - 1)),
+)
+
+
+# The lesson
+
+TRACE = (
+    TRACE_SO_FAR.instead_of(
+        "mask", Step("mask", lambda cache_mask, P, T: cache_mask(P, T), makes="mask", shown=False)
+    )
+    .before(
+        "repeat_kv",
+        Step(
+            "k, with the cache",
+            lambda k, Hkv, P, Dh: torch.cat([torch.ones(1, Hkv, P, Dh), k], dim=2),
+            makes="k",
+            in_block=True,
+            beside=True,
+        ),
+    )
+    .highlighting("repeat_kv", "attention_weights")
+    .sliding(T=1, Hkv=2, P=50)
+)
+_EXERCISES = [CACHE_MASK, CACHED_ATTENTION, RESCALE_POSITIONS]
+LESSON = Lesson(
+    "Long sequences",
+    "What goes wrong when the text gets long?",
+    exercises=_EXERCISES,
+    pieces={"KV cache": _EXERCISES},
+    trace=TRACE,
 )

@@ -8,8 +8,8 @@ from course_lib.explore.choosing import bigram, next_token, sampling, temperatur
 from course_lib.explore.inside import banks, real_attention
 from course_lib.explore.layers import depth, gate, norms
 from course_lib.explore.positions import cache, clocks, stretch
+from course_lib.explore.shape_explorer import shapes
 from course_lib.explore.tokens import tokeniser
-from course_lib.explore.tracer import shapes
 
 __all__ = [
     "attention",

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from course_lib.display.live import Explorer, follow, slider, switch, text_box
+from course_lib.display.explorer import Explorer, follow, slider, switch, text_box
 from course_lib.display.palette import FAINT, INK, ORANGE
 from course_lib.display.panels import grid, shades, visible
 from course_lib.display.sheet import Sheet
-from course_lib.explore.typed import first
+from course_lib.explore.text_limits import first
 
 KEY_WIDTH, MOST_WORDS, MOST_CHARACTERS = 16, 9, 32
 WATER = {"river", "boat", "fish", "rowed", "water", "stream"}

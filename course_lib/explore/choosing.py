@@ -7,14 +7,14 @@ from functools import lru_cache, partial
 import torch
 from torch import Tensor
 
-from course_lib.display.live import Explorer, slider, text_box
+from course_lib.display.explorer import Explorer, slider, text_box
 from course_lib.display.palette import BLUE, FAINT, GREY, ORANGE
 from course_lib.display.panels import Frame, bars, grid, number, visible
 from course_lib.display.sheet import Sheet, printable, text_width
 from course_lib.errors import CourseError
-from course_lib.explore.typed import last
+from course_lib.explore.text_limits import last
 from course_lib.lab import Lab, Run
-from course_lib.lab.pretrained import Pretrained
+from course_lib.models.pretrained import Pretrained
 
 TEMPERATURES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1, 1.25, 1.5, 2, 3, 5, 10)
 SCORES = {"sat": 2.0, "ran": 1.0, "flew": 0.0, "sang": -0.5, "of": -2.0}

@@ -6,12 +6,12 @@ from functools import lru_cache, partial
 import torch
 from torch import Tensor
 
-from course_lib.display.live import Explorer, slider, text_box
+from course_lib.display.explorer import Explorer, slider, text_box
 from course_lib.display.palette import BLUE, FAINT, INK, ORANGE, PINK, RULE
 from course_lib.display.panels import Frame, grid
 from course_lib.display.sheet import Sheet
-from course_lib.explore.typed import first
-from course_lib.lab.pretrained import Pretrained
+from course_lib.explore.text_limits import first
+from course_lib.models.pretrained import Pretrained
 
 MOST_TOKENS = 18
 

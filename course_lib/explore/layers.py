@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from course_lib.display.live import Explorer, slider, switch
+from course_lib.display.explorer import Explorer, slider, switch
 from course_lib.display.palette import BLUE, FAINT, GREY, ORANGE, RULE
 from course_lib.display.panels import Frame, number
 from course_lib.display.sheet import Sheet

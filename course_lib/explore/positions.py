@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from course_lib.display.live import Explorer, slider, switch
+from course_lib.display.explorer import Explorer, slider, switch
 from course_lib.display.palette import BLANK, BLUE, FAINT, GREY, INK, ORANGE, RED, SKY
 from course_lib.display.panels import Frame, face, hand, number
 from course_lib.display.sheet import Sheet

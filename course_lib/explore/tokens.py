@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from course_lib.display.live import Explorer, slider, text_box
+from course_lib.display.explorer import Explorer, slider, text_box
 from course_lib.display.palette import BLUE, FAINT, ORANGE, RED
 from course_lib.display.sheet import WIDTH, Sheet, printable, text_width
-from course_lib.explore.typed import first
+from course_lib.explore.text_limits import first
 
 Merges = Sequence[tuple[str, str]]
 

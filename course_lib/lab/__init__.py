@@ -1,11 +1,11 @@
 """Text, weights and training. The lab is handed functions: it never imports anyone's answers."""
 
 from course_lib.lab.claims import claim
-from course_lib.lab.corpus import read_corpus
+from course_lib.lab.fitting import Run, fit
 from course_lib.lab.text_lab import Lab
 from course_lib.lab.threads import leave_a_core_free
-from course_lib.lab.training import Run, fit
 from course_lib.lab.weights import all_tensors, copy_weights, count_numbers, new_weights
+from course_lib.training.corpus import read_corpus
 
 __all__ = [
     "Lab",

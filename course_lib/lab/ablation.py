@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from course_lib.files import COURSE_ROOT
+from course_lib.lab.fitting import Model
 from course_lib.lab.text_lab import Lab
-from course_lib.lab.training import Model
 from course_lib.lab.weights import all_tensors, new_weights
 
 RECORD = COURSE_ROOT / "data" / "ablation.json"

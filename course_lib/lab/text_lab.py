@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from course_lib.errors import CourseError
-from course_lib.lab.corpus import read_corpus
-from course_lib.lab.training import (
+from course_lib.lab.fitting import (
     LEARNING_RATE,
     THREADS,
     Batches,
@@ -21,8 +20,10 @@ from course_lib.lab.training import (
     blew_up,
     fit,
     fit_all,
-    repeatable,
 )
+from course_lib.models.generating import generate
+from course_lib.seeding import repeatable
+from course_lib.training.corpus import read_corpus
 
 PARTS = ("encode", "decode", "shift_targets", "cross_entropy", "train_step", "sample_next")
 
@@ -86,10 +87,14 @@ class Lab:
         steps: int,
         learning_rate: float = LEARNING_RATE,
         seed: int = 0,
+        **how: Any,
     ) -> Run:
-        """Train `model(ids, weights)` on random windows, and print its validation loss."""
-        step = self._parts["train_step"]
-        curve = fit(name, model, weights, self._batches(seed), step, steps, learning_rate, seed)
+        """Train `model(ids, weights)` on random windows, and print its validation loss.
+
+        `how` may give a loss, an optimizer or a schedule, as for `fit`.
+        """
+        step, batches = self._parts["train_step"], self._batches(seed)
+        curve = fit(name, model, weights, batches, step, steps, learning_rate, seed, **how)
         return self._finish({name: (model, weights)}, {name: curve}, steps)[0]
 
     def train_all(
@@ -160,9 +165,11 @@ class Lab:
             raise CourseError("The temperature must be above 0. Try 0.01 for the likeliest text.")
         if not math.isfinite(run.loss):
             raise CourseError(f"{run}. It cannot write: train again at a lower learning rate.")
-        ids = self.encode(prompt).tolist()
+        ids, sample_next = self.encode(prompt).tolist(), self._parts["sample_next"]
+
+        def next_logits(so_far: list[int]) -> Tensor:
+            return run(torch.tensor([so_far[-self.context :]]))[0, -1:]
+
         with repeatable(seed):
-            for _ in range(length):
-                logits = run(torch.tensor([ids[-self.context :]]))[0]  # (T, V)
-                ids.append(self._parts["sample_next"](logits, temperature))
-        return self._parts["decode"](ids, self.vocab)
+            new_ids = list(generate(next_logits, ids, length, sample_next, temperature))
+        return self._parts["decode"](ids + new_ids, self.vocab)

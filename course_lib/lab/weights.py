@@ -37,9 +37,11 @@ def copy_weights(weights: dict[str, Any]) -> dict[str, Any]:
 
 
 def all_tensors(weights: Any) -> list[Tensor]:
-    """List every tensor in nested dicts and lists."""
+    """List every tensor in nested dicts and lists, and every parameter of a module there."""
     if isinstance(weights, Tensor):
         return [weights]
+    if isinstance(weights, torch.nn.Module):
+        return list(weights.parameters())
     items = weights.values() if isinstance(weights, dict) else weights
     return [tensor for item in items for tensor in all_tensors(item)]
 

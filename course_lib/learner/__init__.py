@@ -1,1 +1,1 @@
-"""The learner's folder: saving and loading parts, progress, start and update."""
+"""The learner's folder, and what a learner calls in a notebook."""

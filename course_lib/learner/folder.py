@@ -15,9 +15,10 @@ from typing import Any
 
 from course_lib.errors import CourseError
 from course_lib.files import COURSE_ROOT, write_atomically
-from course_lib.syllabus import LESSONS
+from course_lib.lesson_folders import built_notebook
 
 WELCOME = "Welcome"
+ORIGINALS = ("lessons", "solutions")
 
 
 @dataclass(frozen=True)
@@ -49,14 +50,14 @@ def find_copies(folder: Path) -> dict[str, list[Copy]]:
     return copies
 
 
-def start(folder: Path) -> list[str]:
-    """Bring the folder up to date, and return a line for each thing that changed."""
+def start(folder: Path, lessons: Mapping[str, Path]) -> list[str]:
+    """Bring the folder up to date with these lessons, and return a line for each change."""
     if folder.exists() and not folder.is_dir():
         raise CourseError(f"{folder} is a file. Name a folder for the course.")
-    if folder.resolve() in (COURSE_ROOT / "lessons", COURSE_ROOT / "solutions"):
+    if folder.resolve() in {root / kind for root in lessons.values() for kind in ORIGINALS}:
         raise CourseError(f"{folder} holds the course's originals. Name another folder.")
     originals = [COURSE_ROOT / "data" / f"{WELCOME}.ipynb"]
-    originals += [COURSE_ROOT / "lessons" / f"{lesson.name}.ipynb" for lesson in LESSONS]
+    originals += [built_notebook(root, name) for name, root in lessons.items()]
     copies = find_copies(folder)
     changes = (_hand_out(original, folder, copies.get(original.stem, [])) for original in originals)
     return [change for change in changes if change]

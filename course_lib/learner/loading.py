@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
+from course_lib.course import Course, open_course
 from course_lib.display.cards import card
 from course_lib.errors import CourseError
-from course_lib.learner.linker import Function, link
-from course_lib.learner.pace import loops_over_entries
-from course_lib.learner.parts import read_part
-from course_lib.syllabus import LESSON_OF, require_exercise
+from course_lib.linker import Part, link
+from course_lib.parts.saved import judge_source, read_part
+from course_lib.parts.slow_loops import loops_over_entries
 
 WORDING = {
     "yours": "Your own code",
@@ -17,23 +17,25 @@ WORDING = {
     "missing": "The course's reference version stands in, until yours passes, for",
     "bypassed": "Yours does not call the swapped part, so the course's stands in for",
     "slow": "Right, but a Python loop will make this run slowly (the hints show a faster way)",
+    "no gradient": "Right values, but it cannot be trained (check it again to see why)",
 }
+TO_GO_BACK_TO = ("missing", "slow", "no gradient")
 
 
 class Loader:
     """Call it as `load`, as often as needed. Then `label` says who wrote all that was loaded."""
 
-    def __init__(self) -> None:
-        self.folder = Path.cwd()
+    def __init__(self, course: Course | None = None) -> None:
+        self.course, self.folder = course or open_course(), Path.cwd()
         self.by: dict[str, set[str]] = {who: set() for who in WORDING}
 
-    def __call__(self, name: str, /, *more: str, **swaps: Function) -> Any:
-        names = tuple(require_exercise(getattr(n, "__name__", n)) for n in (name, *more))
+    def __call__(self, name: str, /, *more: str, **swaps: Part) -> Any:
+        names = tuple(self.course.exercise(n).name for n in (name, *more))
         for swapped, replacement in swaps.items():
-            require_exercise(swapped)
+            self.course.exercise(swapped)
             if not callable(replacement):
-                raise CourseError(f"The swap for {swapped} must be a function.")
-        functions, authors = link(names, self._source, swaps)
+                raise CourseError(f"The swap for {swapped} must be a function or a class.")
+        functions, authors = link(self.course.originals(), names, self._source, swaps)
         for part, who in authors.items():
             self.by[who].add(part)
         if self._stand_ins() and os.environ.get("COURSE_NO_FALLBACK") == "1":
@@ -42,9 +44,11 @@ class Loader:
         return tuple(functions[n] for n in names) if more else functions[names[0]]
 
     def _source(self, name: str) -> str | None:
-        source = read_part(self.folder, name)
-        if source and loops_over_entries(name, source):
+        source = read_part(self.course, self.folder, name)
+        if source and loops_over_entries(self.course, name, source):
             self.by["slow"].add(name)
+        if source and judge_source(self.course, name, source).only_gradients:
+            self.by["no gradient"].add(name)
         return source
 
     def _stand_ins(self) -> set[str]:
@@ -54,10 +58,11 @@ class Loader:
         lines = []
         for who, words in WORDING.items():
             listed = [
-                f"`{name}` (lesson {lesson.number})" if who in ("missing", "slow") else f"`{name}`"
-                for name, lesson in LESSON_OF.items()
+                f"`{name}` (lesson {lesson.number})" if who in TO_GO_BACK_TO else f"`{name}`"
+                for name, lesson in self.course.lesson_of.items()
                 if name in self.by[who]
             ]
             if listed and (with_swaps or who != "swapped"):
                 lines.append(f"{words}: {', '.join(listed)}")
-        card("", "\n".join(lines), "warning" if self._stand_ins() or self.by["slow"] else "quiet")
+        warn = any(self.by[who] for who in (*TO_GO_BACK_TO, "bypassed"))
+        card("", "\n".join(lines), "warning" if warn else "quiet")

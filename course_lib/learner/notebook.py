@@ -6,52 +6,55 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
-from course_lib import reference
 from course_lib.checking import Verdict
+from course_lib.course import Course, open_course
 from course_lib.display.cards import card
-from course_lib.display.difference import AXES, difference
+from course_lib.display.difference import difference
 from course_lib.errors import CheckFailed, CourseError
-from course_lib.exercises import EXERCISES, judge
-from course_lib.learner.capture import part_meant
-from course_lib.learner.linker import earlier_than
 from course_lib.learner.loading import Loader
-from course_lib.learner.pace import loops_over_entries
-from course_lib.learner.parts import part_path, save_part
-from course_lib.syllabus import require_exercise
+from course_lib.parts.judging import judge_fairly
+from course_lib.parts.saved import part_path, save_part
+from course_lib.parts.slow_loops import loops_over_entries
 
+LEANED = (
+    "\nIt calls an earlier exercise that does not pass yet, or whose cell has not been run, so "
+    "it was tried with the course's version of that one. Go back to it when you can."
+)
 _hints_given: Counter[str] = Counter()
 
 
 def check(function: Callable[..., Any]) -> None:
-    """Judge your function. If it passes, save it for later lessons; if not, say why and stop."""
+    """Judge your answer. If it passes, save it for later lessons; if not, say why and stop."""
     if not callable(function) or getattr(function, "__name__", "<lambda>") == "<lambda>":
         raise CourseError(
             "check needs a function made with def, without quotes or brackets after its name, "
             "as in check(softmax)."
         )
-    name = require_exercise(function.__name__)
-    verdict, remark = _judge_fairly(name, function)
+    course = open_course()
+    exercise = course.exercise(function)
+    name = exercise.name
+    verdict, leaned = judge_fairly(course, name, function)
     if not verdict.passed:
         status = "not written yet" if verdict.status == "not written" else verdict.status
         footer = f'For a hint, run `hint("{name}")` in a new cell.'
         if part_path(Path.cwd(), name).exists():
             footer += " The version that passed earlier is still saved."
         tone = "note" if verdict.status == "not written" else "bad"
-        card(f"{name}: {status}", verdict.message + _unloaded(name, verdict), tone, footer)
-        if verdict.compared and name in AXES and get_ipython():
-            display(difference(name, *verdict.compared))
+        card(f"{name}: {status}", verdict.message + _unloaded(course, name, verdict), tone, footer)
+        if verdict.compared and exercise.picture and get_ipython():
+            display(difference(exercise.picture, *verdict.compared))
         raise CheckFailed(f"{name}: {status}\n{verdict.message}")
     try:
-        source = save_part(Path.cwd(), name, function)
+        source = save_part(course, Path.cwd(), name, function)
     except CourseError as error:
         card(f"{name}: right, but not saved", str(error), "warning", "Then check it again.")
     else:
-        if loops_over_entries(name, source):
+        remark = LEANED * leaned
+        if loops_over_entries(course, name, source):
             remark += (
                 "\nIt seems to loop over tokens or numbers in Python. That is right, but it can "
                 "make later lessons many times slower. The hints show a way with no loop."
@@ -59,10 +62,10 @@ def check(function: Callable[..., Any]) -> None:
         card(f"{name}: passed", verdict.message + remark, "good", f"Saved as `parts/{name}.py`.")
 
 
-def _unloaded(name: str, verdict: Verdict) -> str:
+def _unloaded(course: Course, name: str, verdict: Verdict) -> str:
     """Say how to fetch an earlier exercise that the function calls, if this notebook lacks it."""
     missing = re.search(r"name '((?:my_)?(\w+))' is not defined", verdict.message)
-    if not missing or missing[2] not in earlier_than(name):
+    if not missing or missing[2] not in course.originals(before=name):
         return ""
     part = missing[2]
     if missing[1] != part:
@@ -71,27 +74,10 @@ def _unloaded(name: str, verdict: Verdict) -> str:
     return f"\nDid you mean `torch.{part}`? {advice}" if part == "stack" else f"\n{advice}"
 
 
-def _judge_fairly(name: str, function: Callable[..., Any]) -> tuple[Verdict, str]:
-    """Judge a function without blaming it for a fault in an earlier exercise that it calls."""
-    verdict = judge(name, function)
-    if verdict.passed:
-        return verdict, ""
-    scope = getattr(inspect.unwrap(function), "__globals__", {})
-    parts = {v: part for v, value in scope.items() if (part := part_meant(v, value, name))}
-    if not parts:
-        return verdict, ""
-    with patch.dict(scope, {v: getattr(reference, part) for v, part in parts.items()}):
-        verdict = judge(name, function)
-    return verdict, (
-        "\nIt calls an earlier exercise that does not pass yet, so it was tried with the course's "
-        "version of that one. Go back to it when you can."
-    )
-
-
 def hint(name: str) -> None:
     """Show the next of three hints: a nudge, the approach, nearly the answer."""
-    name = require_exercise(getattr(name, "__name__", name))
-    hints = EXERCISES[name].hints
+    exercise = open_course().exercise(name)
+    name, hints = exercise.name, exercise.hints
     given = _hints_given[name] = min(_hints_given[name] + 1, len(hints))
     footer = "Run this cell again for the next hint."
     if given == len(hints):
@@ -102,14 +88,14 @@ def hint(name: str) -> None:
 
 def solution(name: str) -> None:
     """Show the course's answer to one exercise. Nothing is saved."""
-    name = require_exercise(getattr(name, "__name__", name))
-    lines = inspect.getsource(getattr(reference, name)).splitlines()
+    exercise = open_course().exercise(name)
+    name, lines = exercise.name, inspect.getsource(exercise.oracle).splitlines()
     footer = "Read it, delete this cell, and write your own from memory."
     card(f"{name}: one solution", "\n".join(f"  {line}" for line in lines), "note", footer)
 
 
 def load(name: str, /, *more: str, **swaps: Callable[..., Any]) -> Any:
-    """Return your saved function, or a tuple of them for several names.
+    """Return your saved function or class, or a tuple of them for several names.
 
     The course's version stands in for any that you have not finished, and a label says so.
     A keyword swaps a part everywhere inside: load("transformer", rope=do_nothing).

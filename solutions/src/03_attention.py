@@ -11,7 +11,7 @@
 #
 # **What the model so far cannot do.** It cannot look back. Each position is worked out from its own token alone.
 
-# %%
+# %% tags=["set-up"]
 import math
 from collections.abc import Callable
 
@@ -31,7 +31,7 @@ softmax, embed, mlp, tied_head, train_step = load(
     "softmax", "embed", "mlp", "tied_head", "train_step"
 )
 
-# %%
+# %% tags=["roadmap"]
 roadmap("03")
 
 # %% [markdown]
@@ -40,7 +40,7 @@ roadmap("03")
 # Four animals are hiding. Each token tells you where one of them is, and the last token asks about one. The model must answer with the place.
 # Every game is dealt afresh, so there is nothing to memorise.
 
-# %%
+# %% tags=["games"]
 questions, answers = recall.games(1000)  # kept for testing
 for question, answer in zip(questions[:3], answers[:3], strict=True):
     print(*(f"{recall.TOKENS[i]:<9}" for i in question), "->", recall.TOKENS[answer])
@@ -50,7 +50,7 @@ for question, answer in zip(questions[:3], answers[:3], strict=True):
 #
 # (`fit` is the loop inside `Lab`: it calls your `train_step` on one batch after another.)
 
-# %%
+# %% tags=["play"]
 D = 64
 
 
@@ -280,7 +280,7 @@ check(attention)
 # 2. Switch the mask back on, and move the query to the last word, whose query is random. What happens to its weights without the scale?
 # 3. Type a sentence in which "bank" comes out as money, with the mask on.
 
-# %%
+# %% tags=["explorer"]
 explore.attention(load)
 
 # %% [markdown]

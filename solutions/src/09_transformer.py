@@ -11,7 +11,7 @@
 # **What the model so far cannot do.** It cannot leave the lesson that it was made in. Each time, we have wired it up for you, for one size only.
 # Today you write one function that takes any width and any depth. Its design is that of Llama, and of many open models since.
 
-# %%
+# %% tags=["ablation"]
 import argparse
 from typing import Any
 
@@ -55,7 +55,7 @@ draw.flow(
 # A block has nine tensors of weights, which we keep in a dictionary. The whole model has a table, a list of such dictionaries, and one more gain.
 
 
-# %%
+# %% tags=["ablation"]
 def transformer_shapes(V, D, F, n_blocks):
     one_block = {
         "attention_gain": (D,),
@@ -134,7 +134,7 @@ check(count_parameters)
 #
 # Read the label under the next cell. It lists every function that your transformer calls, down to the softmax, and who wrote it.
 
-# %%
+# %% tags=["ablation"]
 my_transformer, my_count_parameters, matched_hidden_width = load(
     "transformer", "count_parameters", "matched_hidden_width"
 )
@@ -162,7 +162,7 @@ leaks = my_sees_future(lambda x: my_block(x, first_block, N_HEADS, BASE, EPS), t
 print("The block sees the future:", leaks)
 assert not leaks
 
-# %%
+# %% tags=["scoreboard"]
 final = lab.train("two blocks", model, weights, steps=600)
 claim(final.loss < lab.bigram_floor() - 0.7, "Your transformer is far below the bigram floor.")
 scoreboard("09", final)
@@ -200,7 +200,7 @@ explore.sampling(load("softmax"), lab, final)
 #
 # Two pieces of Python help. `*rest` gathers all the remaining arguments, and spreads them out again in a call. `**swap` passes a dictionary's entries as keyword arguments.
 
-# %%
+# %% tags=["ablation"]
 mlp, layer_norm = load("mlp", "layer_norm")
 swaps = {
     "whole": {},

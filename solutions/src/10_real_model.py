@@ -3,7 +3,7 @@
 #
 # **Time:** about 50 minutes.
 #
-# **This lesson downloads a model: about 270 MB, once.** The download starts in the section "Meet SmolLM2", and is kept for lessons 11 and 12. Running the model takes about 2 GB of memory.
+# **This lesson downloads a model: MODEL_SIZE, once.** The download starts in the section "Meet SmolLM2", and is kept for lessons 11 and 12. Running the model takes about 2 GB of memory.
 #
 # **Goals.** By the end you can
 # - let several query heads share their keys and values: `repeat_kv` and `grouped_query_attention`;

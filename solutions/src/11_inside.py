@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 11 · Inside the model
 #
-# **Time:** about 60 minutes. It uses the model of lesson 10, and downloads it (about 270 MB, once) if you do not have it yet.
+# **Time:** about 60 minutes. It uses the model of lesson 10, and downloads it (MODEL_SIZE, once) if you do not have it yet.
 #
 # **Goals.** By the end you can
 # - follow a token's vector through a real model, and answer the course's opening question: `record_stream`;

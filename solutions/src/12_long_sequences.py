@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 12 · Long sequences
 #
-# **Time:** about 60 minutes. It uses the model of lesson 10, and downloads it (about 270 MB, once) if you do not have it yet.
+# **Time:** about 60 minutes. It uses the model of lesson 10, and downloads it (MODEL_SIZE, once) if you do not have it yet.
 #
 # **Goals.** By the end you can
 # - say how a transformer's cost grows with the length of the text;

@@ -5,8 +5,9 @@ import math
 import pytest
 import torch
 
-from course_lib.checking import Exercise, case, judge_answer
+from course_lib.checking import Exercise, case
 from course_lib.checking.properties import causal, separate_sequences
+from course_lib.diagnose import judge_answer
 
 
 def running_sum(x, w_in, w_out, scale):

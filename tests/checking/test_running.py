@@ -11,9 +11,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from course_lib import reference
+from course_lib import judge, reference
 from course_lib.checking import running
-from course_lib.exercises import judge
 
 
 def silu(x):

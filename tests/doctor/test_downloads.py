@@ -11,8 +11,8 @@ from course_lib import doctor
 from course_lib.cli import main
 from course_lib.doctor import downloads
 from course_lib.files import COURSE_ROOT
-from course_lib.lab.corpus import read_corpus
-from course_lib.lab.hub import fetch
+from course_lib.models.hub import fetch
+from course_lib.training.corpus import read_corpus
 
 WEIGHTS = save({"weight": torch.ones(100)})
 SNAPSHOT = Path(downloads.IN_CACHE, "snapshots", "a" * 40)

@@ -8,7 +8,9 @@ import pytest
 import torch
 
 from course_lib import reference
-from course_lib.syllabus import LESSON_OF
+from course_lib.course import open_course
+
+COURSE = open_course([])
 
 
 @pytest.fixture(scope="session")
@@ -16,7 +18,7 @@ def define():
     """Run the source where the earlier exercises are defined, and return the named function."""
 
     def define(name, source):
-        namespace = {earlier: getattr(reference, earlier) for earlier in LESSON_OF}
+        namespace = {earlier: getattr(reference, earlier) for earlier in COURSE.exercises}
         namespace |= {"torch": torch, "F": torch.nn.functional, "np": np}
         namespace |= {"math": math, "random": random}
         exec(compile(source, "<cell>", "exec"), namespace)

@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 import torch
 
-from course_lib import reference
+from course_lib import judge, reference
+from course_lib.course import open_course
 from course_lib.errors import CourseError
-from course_lib.exercises import EXERCISES, judge
 from course_lib.exercises.__main__ import main as print_counts
+
+COURSE = open_course([])
 
 
 def read(filename):
@@ -34,7 +36,7 @@ def test_a_right_answer_passes(name, heading, source, define):
 
 def test_every_exercise_has_two_right_answers():
     written = Counter(answer.values[0] for answer in RIGHT)
-    assert [name for name in EXERCISES if written[name] < 2] == []
+    assert [name for name in COURSE.exercises if written[name] < 2] == []
 
 
 @pytest.mark.parametrize(("name", "heading", "source"), read("wrong_answers.txt"))
@@ -46,7 +48,7 @@ def test_a_wrong_answer_is_refused_by_name(name, heading, source, define):
         assert re.match(r"  \S|\S", line), line
 
 
-@pytest.mark.parametrize("name", EXERCISES)
+@pytest.mark.parametrize("name", COURSE.exercises)
 def test_the_reference_passes_as_source_and_is_refused_as_itself(name, define):
     original = getattr(reference, name)
     source = "from __future__ import annotations\n" + inspect.getsource(original)
@@ -54,14 +56,14 @@ def test_the_reference_passes_as_source_and_is_refused_as_itself(name, define):
     assert judge(name, original).status == "write it yourself"
 
 
-@pytest.mark.parametrize("name", EXERCISES)
+@pytest.mark.parametrize("name", COURSE.exercises)
 def test_a_stub_is_not_written(name, define):
     verdict = judge(name, define(name, f"def {name}(*args):\n    raise NotImplementedError"))
     assert verdict.status == "not written"
     assert "not written yet" in verdict.message
 
 
-@pytest.mark.parametrize("name", EXERCISES)
+@pytest.mark.parametrize("name", COURSE.exercises)
 def test_a_missing_return_is_noticed(name):
     verdict = judge(name, lambda *args: None)
     assert verdict.mistake == "no-return"
@@ -75,8 +77,10 @@ def test_an_unknown_exercise_gets_a_suggestion():
 def test_the_counts_add_up(capsys):
     print_counts()
     *rows, total = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
-    assert [row[0] for row in rows] == list(EXERCISES)
-    assert int(total[-2]) + int(total[-1]) == sum(len(e.mistakes) for e in EXERCISES.values())
+    assert [row[0] for row in rows] == list(COURSE.exercises)
+    assert int(total[-2]) + int(total[-1]) == sum(
+        len(e.mistakes) for e in COURSE.exercises.values()
+    )
 
 
 def test_a_mask_of_numbers_is_told_about_bool():

@@ -2,27 +2,28 @@
 
 import re
 from dataclasses import replace
-from types import FunctionType
 
 import pytest
 
-from course_lib.checking import Draw, judge_answer
+from course_lib.checking import Draw
 from course_lib.checking.values import copy, first_changed
-from course_lib.exercises import EXERCISES
-from course_lib.syllabus import LESSON_OF
+from course_lib.course import open_course
+from course_lib.diagnose import judge_answer
 
+COURSE = open_course([])
 SEEDS = (0, 1, 2)
 
 
 def allowing_the_reference(exercise):
     """Many wrong answers are built on the reference or on torch, and would be refused for that."""
-    twin = FunctionType(exercise.oracle.__code__.replace(), exercise.oracle.__globals__)
-    return replace(exercise, oracle=twin, builtins=())
+    twin = replace(exercise, builtins=())
+    twin.home = ("nowhere", "nothing")
+    return twin
 
 
-@pytest.mark.parametrize("name", EXERCISES)
+@pytest.mark.parametrize("name", COURSE.exercises)
 def test_each_mistake_is_diagnosed_as_itself(name):
-    exercise = allowing_the_reference(EXERCISES[name])
+    exercise = allowing_the_reference(COURSE.exercises[name])
     misdiagnosed = []
     for place, mistake in enumerate(exercise.mistakes):
         status = "other convention" if mistake.convention else "not yet"
@@ -31,16 +32,18 @@ def test_each_mistake_is_diagnosed_as_itself(name):
             answers, seeds = answers[:1], [SEEDS[place % len(SEEDS)]]
         for i, wrong in enumerate(answers):
             for seed in seeds:
-                verdict = judge_answer(exercise, wrong, seed)
+                verdict = judge_answer(exercise, wrong, seed, COURSE.earlier(name))
                 if (verdict.mistake, verdict.status) != (mistake.id, status):
                     misdiagnosed.append((mistake.id, i, seed, verdict.mistake, verdict.status))
     assert misdiagnosed == []
 
 
-@pytest.mark.parametrize("name", [name for name, e in EXERCISES.items() if e.examine is None])
+@pytest.mark.parametrize(
+    "name", [name for name, e in COURSE.exercises.items() if e.examine is None]
+)
 def test_no_wrong_answer_alters_its_input(name):
     """The matcher relies on this: it hands them the cases themselves."""
-    exercise = EXERCISES[name]
+    exercise = COURSE.exercises[name]
     args = exercise.cases(Draw(0))[0].args
     before = copy(exercise.named(args))
     for mistake in exercise.mistakes:
@@ -53,9 +56,9 @@ def test_no_wrong_answer_alters_its_input(name):
                 assert first_changed(before, exercise.named(args)) is None, mistake.id
 
 
-@pytest.mark.parametrize("name", EXERCISES)
+@pytest.mark.parametrize("name", COURSE.exercises)
 def test_each_exercise_is_complete(name):
-    exercise = EXERCISES[name]
+    exercise = COURSE.exercises[name]
     ids = [mistake.id for mistake in exercise.mistakes]
     assert exercise.name == name
     assert exercise.points in (1, 2, 3)
@@ -68,10 +71,6 @@ def test_each_exercise_is_complete(name):
         assert "\n" not in text and "  " not in text and text.count("`") % 2 == 0, text
 
 
-def test_exercises_are_in_course_order():
-    assert list(EXERCISES) == list(LESSON_OF)
-
-
 @pytest.mark.parametrize("name", ["attention", "rope"])
 def test_the_hardest_exercises_know_a_dozen_mistakes_of_their_own(name):
-    assert sum(mistake.origin is None for mistake in EXERCISES[name].mistakes) >= 12
+    assert sum(mistake.origin is None for mistake in COURSE.exercises[name].mistakes) >= 12

@@ -6,8 +6,10 @@ import inspect
 
 import pytest
 
-from course_lib.exercises import EXERCISES, judge
+from course_lib import judge
+from course_lib.course import open_course
 
+COURSE = open_course([])
 OPERATORS = {
     ast.Add: [ast.Sub, ast.Mult],
     ast.Sub: [ast.Add],
@@ -157,9 +159,9 @@ def mutants(function):
 
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
-@pytest.mark.parametrize("name", EXERCISES)
+@pytest.mark.parametrize("name", COURSE.exercises)
 def test_only_equivalent_mutants_pass(name, define):
-    sources = mutants(EXERCISES[name].oracle)
+    sources = mutants(COURSE.exercises[name].oracle)
     verdicts = {line: judge(name, define(name, source)) for line, source in sources.items()}
     assert len(verdicts) >= 2
     passed = {line for line, verdict in verdicts.items() if verdict.passed}

@@ -8,12 +8,13 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from course_lib import explore, reference
+from course_lib.course import open_course
 from course_lib.lab import Lab, Run, new_weights
-from course_lib.lab.pretrained import Pretrained
-from course_lib.syllabus import LESSONS
-from course_lib.teaching.ablation import load_reference
-from course_lib.teaching.browser import chromium, find_chromium
+from course_lib.models.pretrained import Pretrained
+from tools.browser import chromium, find_chromium
+from tools.record_ablation import load_reference
 
+COURSE = open_course([])
 TYPED = ["", "   ", "<b>x</b> & <script>", "$x$ \\frac{", "🙂 中文 שלום", "a\0\x1b\ud800\tb", "x"]
 TYPED += ["W" * 10_000, "WWWWWWWWWWWW " * 800, "中" * 10_000]
 
@@ -68,7 +69,7 @@ def builders(load):
         ),
         "cache": lambda: explore.cache(load("cache_mask")),
         "stretch": lambda: explore.stretch(*load("rope", "rescale_positions"), 64, 256),
-    } | {f"shapes {n.number}": partial(explore.shapes, load, n.number) for n in LESSONS}
+    } | {f"shapes {n.number}": partial(explore.shapes, load, n.number) for n in COURSE.lessons}
 
 
 def ends(control):

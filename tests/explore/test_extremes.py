@@ -4,14 +4,14 @@ from xml.etree import ElementTree
 
 import pytest
 
-from course_lib import explore, judge
-from course_lib.display.diagram import block_diagram
-from course_lib.display.difference import AXES, difference
+from course_lib import explore, judge, roadmap
+from course_lib.course import open_course
+from course_lib.display.difference import difference
+from course_lib.display.roadmap import PLACES, Piece, block_diagram
 from course_lib.display.sheet import Sheet
-from course_lib.display.watching import live_curves
-from course_lib.exercises import EXERCISES
-from course_lib.syllabus import LESSON_OF, LESSONS
+from course_lib.display.training_progress import live_curves
 
+COURSE = open_course([])
 SHAPES = {f"{{http://www.w3.org/2000/svg}}{tag}" for tag in ("svg", "rect", "text", "polyline")}
 # Reports each label that leaves its picture, or lies on another.
 BAD_LABELS = """() => [...document.querySelectorAll("svg")].flatMap(svg => {
@@ -31,12 +31,19 @@ BAD_LABELS = """() => [...document.querySelectorAll("svg")].flatMap(svg => {
 
 
 def other_sheets():
-    for lesson in LESSONS:
-        yield from (block_diagram(lesson.number, done) for done in ((), LESSON_OF))
+    yield from (roadmap(lesson.number) for lesson in COURSE.lessons)
+    labels = [*PLACES, "W" * 99, "<b> & $x$", *(f"a later piece, {n}" for n in range(12))]
+    yield block_diagram([Piece(label, "50", True) for label in labels], "03", "")
     yield live_curves({"W" * 99: [4, 1e30, float("nan")], "b": [], "<i>": [2] * 900}, 900)
-    for name in AXES:
-        verdicts = (judge(name, mistake.answers[0]) for mistake in EXERCISES[name].mistakes)
-        pictures = [difference(name, *verdict.compared) for verdict in verdicts if verdict.compared]
+    for name, exercise in COURSE.exercises.items():
+        if not exercise.picture:
+            continue
+        verdicts = (judge(name, mistake.answers[0]) for mistake in exercise.mistakes)
+        pictures = [
+            difference(exercise.picture, *verdict.compared)
+            for verdict in verdicts
+            if verdict.compared
+        ]
         assert pictures, name
         yield from pictures
 
@@ -57,7 +64,7 @@ def test_any_setting_gives_a_picture_or_a_short_message(extremes):
             assert root.get("aria-label") == picture.alt
 
 
-def test_no_label_is_clipped_or_lies_on_another(extremes, page):
+def test_no_label_is_clipped_or_lies_on_another(extremes, page, folder):
     pictures = [*(picture for group in extremes.values() for picture in group), *other_sheets()]
     distinct = sorted({picture.svg() for picture in pictures})
     assert len(distinct) > 500

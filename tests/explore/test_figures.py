@@ -132,14 +132,14 @@ def test_the_cache_saves_all_but_the_new_rows(make):
 
 
 @pytest.mark.parametrize("width, blocks", [(64, 1), (512, 6), (4096, 32)])
-def test_the_tracer_counts_as_count_parameters_does(make, width, blocks):
+def test_the_shape_trace_counts_as_count_parameters_does(make, width, blocks):
     count = reference.count_parameters(50_000, width, 2 * width, blocks)
-    assert f"{count:,} parameters" in alt(make("shapes 09"), width=width, blocks=blocks)
+    assert f"{count:,} parameters" in alt(make("shapes 09"), D=width, L=blocks)
 
 
-def test_the_tracer_shows_the_shapes_that_the_functions_return(make):
+def test_the_shape_trace_shows_the_shapes_that_the_functions_return(make):
     assert ">8 × 50 × 64<" in make("shapes 04").picture.svg()
     assert ">8 × 1 × 51<" in make("shapes 12").picture.svg()
     swapped = make("shapes 02", tied_head=lambda x, table: table @ x[0].T)
     assert ">50,000 × 50<" in swapped.picture.svg()
-    assert "too few" in alt(make("shapes 10"), heads=2, kv_heads=4)
+    assert "too few" in alt(make("shapes 10"), H=2, Hkv=4)

@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from course_lib.learner.folder import start
-from course_lib.teaching.browser import Notebook, jupyterlab
+from course_lib.lesson_folders import find_lessons
+from tools.browser import Notebook, jupyterlab
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
@@ -23,13 +24,13 @@ WATCH_FRAMES = """element => {
 
 
 def test_a_wrong_answer_a_right_one_and_an_explorer(folder, page):
-    start(folder)
+    start(folder, find_lessons([]))
     addresses = set()
     page.on("request", lambda request: addresses.add(request.url))
     with jupyterlab(folder) as address:
         lesson = Notebook(page, address.format("03_attention.ipynb"))
-        lesson.run("import torch")
-        expect(lesson.run("roadmap(").get_by_alt_text("finished 0 of the 44")).to_be_visible()
+        lesson.run("set-up")
+        expect(lesson.run("roadmap").get_by_alt_text("finished 0 of the ")).to_be_visible()
 
         shown = lesson.answer("causal_mask", "return torch.ones(n, n, dtype=torch.bool).triu()")
         expect(shown).to_contain_text("causal_mask: not yet")
@@ -37,14 +38,14 @@ def test_a_wrong_answer_a_right_one_and_an_explorer(folder, page):
         assert "Traceback" not in shown.inner_text() and not (folder / "parts").exists()
         shown = lesson.answer("causal_mask", "return torch.ones(n, n, dtype=torch.bool).tril()")
         expect(shown).to_contain_text("causal_mask: passed")
-        expect(lesson.run("roadmap(").get_by_alt_text("finished 1 of the 44")).to_be_visible()
+        expect(lesson.run("roadmap").get_by_alt_text("finished 1 of the ")).to_be_visible()
 
-        lesson.run("recall.games(1000)")
-        shown = lesson.run("def play(")
+        lesson.run("games")
+        shown = lesson.run("play")
         expect(shown.locator(PICTURES)).to_have_count(1)  # the live loss curve, however many frames
 
         for _ in range(2):
-            shown = lesson.run("explore.attention(")
+            shown = lesson.run("explorer")
         expect(shown).to_contain_text("Your own code: causal_mask")
         picture = shown.locator("svg[role=img]")
         expect(picture).to_contain_text('"bank" gives')
@@ -61,6 +62,6 @@ def test_a_wrong_answer_a_right_one_and_an_explorer(folder, page):
         lesson.command("docmanager:save")
     # In a new session there are no widgets, and the still picture stands in.
     with jupyterlab(folder) as address:
-        cell = Notebook(page, address.format("03_attention.ipynb")).cell("explore.attention(")
+        cell = Notebook(page, address.format("03_attention.ipynb")).cell("explorer")
         expect(cell.get_by_alt_text('"bank" gives')).to_be_visible()
     assert {url.split(":")[1] for url in addresses if url.startswith("http")} == {"//127.0.0.1"}

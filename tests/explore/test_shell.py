@@ -1,11 +1,11 @@
 from ipywidgets.widgets import widget
 
-from course_lib.display import live
+from course_lib.display import explorer as shell
 from course_lib.display.sheet import Sheet
 
 
 def test_an_error_in_the_learners_code_is_shown_and_the_explorer_recovers():
-    explorer = live.Explorer(lambda n: Sheet(f"{6 // n}", "", 9), n=live.slider("n", range(4), 2))
+    explorer = shell.Explorer(lambda n: Sheet(f"{6 // n}", "", 9), n=shell.slider("n", range(4), 2))
     explorer.controls["n"].value = 0
     assert "ZeroDivisionError" in explorer.picture.alt
     explorer.controls["n"].value = 3
@@ -13,7 +13,7 @@ def test_an_error_in_the_learners_code_is_shown_and_the_explorer_recovers():
 
 
 def test_running_a_cell_again_leaves_no_widgets_behind(make, monkeypatch):
-    monkeypatch.setattr(live, "display", lambda *args, **kwargs: None)
+    monkeypatch.setattr(shell, "display", lambda *args, **kwargs: None)
     make("attention")._ipython_display_()
     before = len(widget._instances)
     for _ in range(3):
@@ -23,7 +23,7 @@ def test_running_a_cell_again_leaves_no_widgets_behind(make, monkeypatch):
 
 def test_a_still_picture_with_alt_text_follows_the_widget(make, monkeypatch):
     outputs = []
-    monkeypatch.setattr(live, "display", lambda bundle, raw: outputs.append(bundle))
+    monkeypatch.setattr(shell, "display", lambda bundle, raw: outputs.append(bundle))
     explorer = make("clocks")
     explorer._ipython_display_()
     controls, still = outputs

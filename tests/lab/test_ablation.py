@@ -4,11 +4,11 @@ from statistics import mean
 import pytest
 
 from course_lib.lab.ablation import RECORD, recorded_ablation
-from course_lib.teaching import ablation
+from tools import record_ablation
 
 
 def test_the_record_holds_the_lessons_variants_at_equal_parameters(folder):
-    fresh, kept = ablation.record(seeds=(0,), steps=1), json.loads(RECORD.read_bytes())
+    fresh, kept = record_ablation.record(seeds=(0,), steps=1), json.loads(RECORD.read_bytes())
     assert list(fresh["losses"]) == list(recorded_ablation())
     assert len({losses[0] for losses in fresh["losses"].values()}) == len(fresh["losses"])
     assert all(len(set(losses)) == 5 for losses in recorded_ablation().values())

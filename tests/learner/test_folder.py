@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from course_lib.files import COURSE_ROOT
-from course_lib.learner import folder as folder_module
 from course_lib.learner.folder import fingerprint, start
-from course_lib.syllabus import LESSONS
+from course_lib.lesson_folders import find_lessons
 
+LESSONS = find_lessons([])
 NAME = "03_attention.ipynb"
 
 
@@ -32,9 +32,9 @@ def edit(path, text="my note"):
 def release(tmp_path, monkeypatch):
     """Return a function that changes every lesson, as a new release would."""
     root = tmp_path / "installed"
-    for name in ("lessons", "data"):
-        shutil.copytree(COURSE_ROOT / name, root / name)
-    monkeypatch.setattr(folder_module, "COURSE_ROOT", root)
+    shutil.copytree(COURSE_ROOT / "lessons", root / "lessons")
+    for name in LESSONS:
+        monkeypatch.setitem(LESSONS, name, root)
 
     def change():
         for path in (root / "lessons").iterdir():
@@ -47,65 +47,65 @@ def release(tmp_path, monkeypatch):
 
 
 def test_the_first_start_hands_out_everything_and_the_second_nothing(folder):
-    start(folder)
-    wanted = {f"{lesson.name}.ipynb" for lesson in LESSONS} | {"Welcome.ipynb"}
+    start(folder, LESSONS)
+    wanted = {f"{lesson}.ipynb" for lesson in LESSONS} | {"Welcome.ipynb"}
     assert {path.name for path in folder.iterdir()} == wanted
     edit(folder / NAME)
     before = snapshot(folder)
-    assert start(folder) == []
+    assert start(folder, LESSONS) == []
     assert snapshot(folder) == before
 
 
 def test_a_lesson_that_was_only_run_and_saved_on_windows_is_updated(folder, release):
-    start(folder)
+    start(folder, LESSONS)
     notebook = read(folder / NAME)
     notebook["cells"][1]["execution_count"] = 1
     notebook["cells"].append({"cell_type": "code", "source": "", "metadata": {}})
     text = json.dumps(notebook, indent=1).replace("\n", "\r\n")
     (folder / NAME).write_bytes(codecs.BOM_UTF8 + text.encode())
     latest = release()
-    assert f"updated {NAME}" in start(folder)
+    assert f"updated {NAME}" in start(folder, LESSONS)
     assert (folder / NAME).read_bytes() == latest
 
 
 def test_a_changed_lesson_arrives_beside_each_edited_one(folder, release):
-    start(folder)
+    start(folder, LESSONS)
     for edited, beside in [(NAME, "_new"), ("03_attention_new.ipynb", "_new2")]:
         edit(folder / edited)
         mine = (folder / edited).read_bytes()
         latest = release()
-        start(folder)
+        start(folder, LESSONS)
         assert (folder / edited).read_bytes() == mine
         assert (folder / f"03_attention{beside}.ipynb").read_bytes() == latest
-        assert start(folder) == []
+        assert start(folder, LESSONS) == []
 
 
 def test_a_renamed_lesson_is_still_known(folder):
-    start(folder)
+    start(folder, LESSONS)
     edit(folder / NAME)
     (folder / NAME).rename(folder / "homework (1).ipynb")
-    assert start(folder) == []
+    assert start(folder, LESSONS) == []
 
 
 @pytest.mark.parametrize("content", [b"", b'{"cells": [', b"[]", b"\xff\xfe\x00", b'{"cells": []}'])
 def test_a_damaged_notebook_is_kept(folder, content):
     (folder / NAME).write_bytes(content)
-    start(folder)
+    start(folder, LESSONS)
     assert (folder / NAME).read_bytes() == content
     assert read(folder / "03_attention_new.ipynb") == read(COURSE_ROOT / "lessons" / NAME)
-    assert start(folder) == []
+    assert start(folder, LESSONS) == []
 
 
 @pytest.mark.parametrize("writes_before", range(len(LESSONS)))
 def test_an_interrupted_update_loses_nothing(
     folder, release, write_part, monkeypatch, tmp_path, writes_before
 ):
-    start(folder)
+    start(folder, LESSONS)
     edit(folder / NAME)
     write_part("softmax")
     release()
     undisturbed = shutil.copytree(folder, tmp_path / "undisturbed")
-    start(undisturbed)
+    start(undisturbed, LESSONS)
     before, after = snapshot(folder), snapshot(undisturbed)
     remaining = iter(range(writes_before))
 
@@ -115,7 +115,7 @@ def test_an_interrupted_update_loses_nothing(
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(os, "fsync", fsync)
-        start(folder)
+        start(folder, LESSONS)
     assert all(data in (before.get(p), after[p]) for p, data in snapshot(folder).items())
-    start(folder)
+    start(folder, LESSONS)
     assert snapshot(folder) == after

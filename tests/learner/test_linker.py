@@ -6,33 +6,22 @@ import pytest
 import torch
 
 from course_lib import load, reference
+from course_lib.checking.verdict import accept
+from course_lib.course import open_course
 from course_lib.lab import Lab, new_weights
-from course_lib.learner import parts
-from course_lib.syllabus import LESSON_OF
+from course_lib.parts import saved
 
-# Parts that the model of lesson 09 does not contain, and a call that shows each at work.
+COURSE = open_course([])
 X = torch.tensor([[[1.0, 2.0], [4.0, 3.0]]])
-OUTSIDE_THE_MODEL = {
-    "linear": (X, X[0], X[0, 0]),
-    "merge_pair": (["a", "b", "c"], ("a", "b")),
-    "count_table": (torch.tensor([0, 1, 1]), 2),
-    "mlp": (X, X[0], X[0]),
-    "sees_future": (torch.relu, X),
-    "multi_head_attention": (X, X[0], X[0], X[0], X[0], 2),
-    "stack": (X, [torch.relu]),
-    "layer_norm": (X, X[0, 0], X[0, 1], 0.1),
-    "acts_like_rope": (lambda x, positions: x,),
-    "count_parameters": (5, 4, 10, 2),
-    "repeat_kv": (X[None], 2),
-    "grouped_query_attention": (X, X[0], X[0], X[0], X[0], 1, 10.0),
-    "halves_to_pairs": (X[0], 1),
-    "record_stream": (torch.tensor([[1]]), {"table": X[0], "blocks": []}, 1, 10.0, 0.1),
-    "logit_lens": (X, X[0, 0], X[0], 0.1),
-    "head_score": (X[None], 1),
-    "cache_mask": (1, 2),
-    "cached_attention": (X, X[None], X[None], X[0], X[0], X[0], X[0], 1, 10.0),
-    "rescale_positions": (X[0, 0], 2, 4),
-}
+# What training the model of lesson 09, and letting it write, has to pass through.
+IN_THE_MODEL = """
+    softmax cross_entropy encode decode embed shift_targets tied_head train_step sample_next
+    causal_mask attention_weights attention split_heads merge_heads residual_step rms_norm
+    pre_norm_step rope_frequencies rope rope_attention silu swiglu matched_hidden_width block
+    transformer
+"""
+# Any other part is called on its check's last case. These have checks of another kind.
+ARGUMENTS = {"sees_future": (torch.relu, X), "acts_like_rope": (lambda x, positions: x,)}
 
 SPOIL = """
 _right = {name}
@@ -63,17 +52,19 @@ def final_model_output(folder):
 
 
 @pytest.mark.parametrize("others", ["saved", "standing in"])
-@pytest.mark.parametrize("name", LESSON_OF)
+@pytest.mark.parametrize("name", COURSE.exercises)
 def test_spoiling_one_saved_part_changes_the_output(name, others, folder, write_part, monkeypatch):
-    monkeypatch.setattr(parts, "_fault", lambda name, source: None)  # let the wrong part in
+    monkeypatch.setattr(saved, "judge_source", lambda *_: accept(""))  # let the wrong part in
     (folder / "text.txt").write_text("abc cab, a bad dab. " * 110, encoding="utf-8")
-    for part in LESSON_OF if others == "saved" else [name]:
+    for part in COURSE.exercises if others == "saved" else [name]:
         write_part(part)
 
     def output():
-        if name in OUTSIDE_THE_MODEL:
-            return repr(load(name)(*OUTSIDE_THE_MODEL[name]))
-        return final_model_output(folder)
+        if name in IN_THE_MODEL.split():
+            return final_model_output(folder)
+        exercise = COURSE.exercises[name]
+        arguments = ARGUMENTS.get(name) or exercise.draw_cases(0)[-1].args
+        return repr(exercise.runnable(load(name))(*arguments))
 
     right = output()
     assert output() == right

@@ -1,14 +1,16 @@
 import codecs
+import inspect
 import os
 
 import pytest
 import torch
 
 from course_lib import check, hint, load, reference, solution
+from course_lib.course import open_course
 from course_lib.errors import CheckFailed, CourseError
-from course_lib.exercises import EXERCISES
 from course_lib.learner import notebook
 
+COURSE = open_course([])
 SILU = "def silu(x):\n    return x * torch.sigmoid(x)"
 SWIGLU = "def swiglu(x, g, u, d):\n    return (silu(x @ g) * (x @ u)) @ d"
 
@@ -138,7 +140,9 @@ def test_hints_come_one_at_a_time(capsys):
     for shown in (1, 2, 3, 3):
         hint("rope")
         out = capsys.readouterr().out
-        assert [text in out for text in EXERCISES["rope"].hints] == [i < shown for i in range(3)]
+        assert [text in out for text in COURSE.exercises["rope"].hints] == [
+            i < shown for i in range(3)
+        ]
 
 
 def test_a_solution_is_shown_but_not_saved(folder, capsys):
@@ -189,7 +193,37 @@ def test_an_import_is_saved_as_it_was_written(cell, folder):
 
 
 def test_a_part_that_is_not_loaded_gets_the_line_that_loads_it(cell, capsys):
-    for called, advice in [("silu", '`silu = load("silu")`'), ("my_silu", "without `my_`")]:
+    for called, advice in [("linear", '`linear = load("linear")`'), ("my_linear", "without `my_`")]:
         with pytest.raises(CheckFailed):
-            check(cell(SWIGLU.replace("silu(", f"{called}("))["swiglu"])
+            check(cell(SWIGLU.replace("x @ g", f"{called}(x, g, 0)"))["swiglu"])
         assert advice in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "before, swiglu",
+    [
+        ("", SWIGLU),
+        ("def silu(x, spare=0): return x", SWIGLU),
+        (
+            "def silu(x): return x",
+            SWIGLU.replace("silu(x @", "f(x @").replace("d):", "d, f=silu):"),
+        ),
+    ],
+    ids=["never defined", "with other parameters", "bound as a default"],
+)
+def test_an_earlier_exercise_is_lent_however_it_is_reached(cell, capsys, before, swiglu):
+    cell(before)
+    check(cell(swiglu)["swiglu"])
+    out = capsys.readouterr().out
+    assert "swiglu: passed" in out and "tried with the course's version" in out
+    x = torch.linspace(-2, 2, 4).reshape(2, 2)
+    torch.testing.assert_close(load("swiglu")(x, x, x, x), reference.swiglu(x, x, x, x))
+
+
+def test_a_saved_part_whose_gradients_are_cut_loads_with_a_warning(write_part, capsys):
+    source = inspect.getsource(reference.cached_attention).replace("cached_attention", "whole")
+    source += "def cached_attention(*a):\n  out, k, v = whole(*a)\n  return out.detach(), k, v"
+    write_part("cached_attention", source)
+    with pytest.raises(CheckFailed, match="no gradient flows back"):
+        check(load("cached_attention"))
+    assert "cannot be trained (check it again to see why): `cached_" in capsys.readouterr().out

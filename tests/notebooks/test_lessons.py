@@ -2,14 +2,15 @@ import nbformat
 import pytest
 
 from course_lib import progress
+from course_lib.course import open_course
 from course_lib.files import COURSE_ROOT
-from course_lib.syllabus import LESSON_OF, LESSONS
 
+COURSE = open_course([])
 pytestmark = pytest.mark.slow
-each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name)
+each_lesson = pytest.mark.parametrize("lesson", COURSE.lessons, ids=lambda lesson: lesson.name)
 # nbval moves nothing, so a last cell works the lesson's own explorers, on its own models.
 MOVE_EVERY_CONTROL = """
-from course_lib.display.live import shown
+from course_lib.display.explorer import shown
 
 assert len(shown) >= 2
 for explorer in shown.values():
@@ -34,11 +35,15 @@ def read(folder, name):
 
 
 def test_all_solutions_run_in_order_with_no_stand_in(nbval, folder, capsys):
-    for lesson in LESSONS:
+    for lesson in COURSE.lessons:
         nbval(read("solutions", lesson.name), folder, COURSE_NO_FALLBACK="1")
     progress(folder)
-    assert f"{len(LESSON_OF)} of {len(LESSON_OF)} exercises pass" in capsys.readouterr().out
-    assert len(list((folder / "results").glob("*.json"))) == 8
+    assert (
+        f"{len(COURSE.exercises)} of {len(COURSE.exercises)} exercises pass"
+        in capsys.readouterr().out
+    )
+    rows = {path.stem for path in (folder / "results").glob("*.json")}
+    assert rows == {lesson.number for lesson in COURSE.lessons if lesson.scoreboard}
 
 
 @each_lesson
@@ -46,7 +51,7 @@ def test_a_solution_runs_alone(lesson, nbval, folder):
     notebook = read("solutions", lesson.name)
     notebook.cells.append(nbformat.v4.new_code_cell(MOVE_EVERY_CONTROL))
     nbval(notebook, folder, COURSE_QUICK="1")
-    assert {path.stem for path in (folder / "parts").iterdir()} == set(lesson.exercises)
+    assert {path.stem for path in (folder / "parts").iterdir()} == set(lesson.points)
 
 
 @each_lesson

@@ -20,8 +20,8 @@ from course_lib import scoreboard
 from course_lib.cli import main
 from course_lib.files import COURSE_ROOT
 from course_lib.lab import Run
-from course_lib.lab.trainer.recipe import PRESETS
-from course_lib.lab.trainer.trainer import Trainer
+from course_lib.runs.recipe import PRESETS
+from course_lib.runs.text_windows import Text
 
 TEXT = "".join(f"{n} and {n % 7} make {n + n % 7}.\n" for n in range(300))
 SMALL = {"n_blocks": 1, "width": 8, "hidden_width": 8, "n_heads": 2, "steps": 30}
@@ -68,18 +68,18 @@ def learn():
 
 def train():
     Path("sums.txt").write_text(TEXT, encoding="utf-8")
-    step = Trainer.step
+    batch = Text.training_batch
 
-    def cut_short(trainer, number):
+    def cut_short(text, seed, number, *shape):
         if number == 20:
             raise KeyboardInterrupt
-        return step(trainer, number)
+        return batch(text, seed, number, *shape)
 
     with patch.dict(PRESETS, quick=replace(PRESETS["quick"], **SMALL)):
         trained = course("train", "sums.txt", "--out", "runs/whole", "--json")
         with (
-            patch.object(Trainer, "step", cut_short),
-            patch("course_lib.lab.trainer.loop.SAVE_SECONDS", -1),
+            patch.object(Text, "training_batch", cut_short),
+            patch("course_lib.runs.stopping.SAVE_SECONDS", -1),
         ):
             course("train", "sums.txt", "--out", "runs/cut")
     written = course("generate", "12 and", "--model", "runs/whole", "--temperature=0", "--json")

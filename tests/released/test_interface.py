@@ -45,7 +45,7 @@ def test_a_name_takes_its_arguments(home, name, signature):
         for was, now in zip(old, new[: len(old)], strict=True):
             assert (now.name, now.kind) == (was.name, was.kind)
             assert was.default in (was.empty, now.default)
-        assert all(added.default is not added.empty for added in new[len(old) :])
+        inspect.Signature(new[len(old) :]).bind()  # what has been added can be left out
 
 
 def test_the_page_lists_all_that_the_packages_offer():

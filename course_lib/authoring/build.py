@@ -1,0 +1,102 @@
+"""Generating the notebooks of a folder of lessons from their sources.
+
+In a source, a cell that only checks an exercise becomes two: its answer or stub, and its check.
+"""
+
+import hashlib
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import jupytext
+import nbformat
+from nbformat import NotebookNode
+from nbformat.v4 import new_code_cell, new_notebook
+
+from course_lib import facts
+from course_lib.authoring.answers import answer_cell
+from course_lib.course import Course, Lesson
+from course_lib.errors import CourseError
+from course_lib.files import COURSE_ROOT
+from course_lib.learner.folder import WELCOME, fingerprint
+
+# The import is optional. It lets a linter, or Python, read the source as it stands.
+EXERCISE_CELL = re.compile(r"(?:from [\w.]+ import \w+\s+)?check\((\w+)\)")
+KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
+
+
+def generated(course: Course, root: Path) -> dict[Path, str]:
+    """Return what every generated notebook of one folder should hold."""
+    lessons = [lesson for lesson in course.lessons if lesson.root == root]
+    words = {"COURSE_MAP": _course_map(lessons), "MODEL_SIZE": facts.MODEL_SIZE}
+    files = {}
+    if root == COURSE_ROOT:
+        files[root / "data" / f"{WELCOME}.ipynb"] = _notebook(WELCOME, _read(root, WELCOME, words))
+    for lesson in lessons:
+        for folder, solved in (("lessons", False), ("solutions", True)):
+            cells = _with_answers(lesson, _read(root, lesson.name, words), solved)
+            files[root / folder / f"{lesson.name}.ipynb"] = _notebook(lesson.name, cells, solved)
+    return files
+
+
+def _read(root: Path, name: str, words: dict[str, str]) -> list[NotebookNode]:
+    path = root / "solutions" / "src" / f"{name}.py"
+    try:
+        cells = jupytext.reads(path.read_text(encoding="utf-8-sig"), fmt="py:percent").cells
+    except UnicodeDecodeError:
+        raise CourseError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    for cell in cells:
+        cell.metadata = {"tags": cell.metadata.tags} if "tags" in cell.metadata else {}
+        for placeholder, text in words.items() if cell.cell_type == "markdown" else ():
+            cell.source = cell.source.replace(placeholder, text)
+    return cells
+
+
+def _with_answers(lesson: Lesson, written: list[NotebookNode], solved: bool) -> list[NotebookNode]:
+    exercises = {exercise.name: exercise for exercise in lesson.exercises}
+    cells, found = [], []
+    for cell in written:
+        if match := cell.cell_type == "code" and EXERCISE_CELL.fullmatch(cell.source.strip()):
+            found.append(name := match[1])
+            if exercise := exercises.get(name):
+                cells.append(_graded_cell(answer_cell(exercise, solved), name))
+                cells.append(_graded_cell(f"check({name})", f"check-{name}", exercise.points))
+        else:
+            cells.append(cell)
+    if found != list(exercises):
+        raise CourseError(
+            f"solutions/src/{lesson.name}.py needs a cell that holds only check(name) for each of "
+            f"{', '.join(exercises)}, in that order. It has them for: {', '.join(found) or 'none'}."
+        )
+    return cells
+
+
+def _graded_cell(source: str, grade_id: str, points: int | None = None) -> NotebookNode:
+    is_check = points is not None
+    about: dict[str, Any] = {"schema_version": 3, "grade_id": grade_id, "task": False}
+    about |= {"solution": not is_check, "grade": is_check, "locked": is_check}
+    if is_check:
+        about["points"] = points
+    return new_code_cell(source, metadata={"nbgrader": about})
+
+
+def _notebook(name: str, cells: list[NotebookNode], solved: bool = False) -> str:
+    # An id follows from the cell's own text, so that an edit elsewhere does not disturb it.
+    uses: Counter[str] = Counter()
+    for cell in cells:
+        stem = hashlib.sha256(cell.source.encode()).hexdigest()[:8]
+        uses[stem] += 1
+        cell.id = cell.metadata.get("nbgrader", {}).get("grade_id", f"{stem}-{uses[stem]}")
+    about = {"format": 1, "lesson": name} | ({} if solved else {"fingerprint": fingerprint(cells)})
+    metadata = {"course": about, "kernelspec": KERNEL, "language_info": {"name": "python"}}
+    return nbformat.writes(new_notebook(cells=cells, metadata=metadata)) + "\n"
+
+
+def _course_map(lessons: list[Lesson]) -> str:
+    rows = [
+        f"| [{lesson.number} {lesson.title}]({lesson.name}.ipynb) | {lesson.question} "
+        f"| {', '.join(f'`{name}`' for name in lesson.points)} |"
+        for lesson in lessons
+    ]
+    return "\n".join(["| lesson | the question | you write |", "|:--|:--|:--|", *rows])

@@ -1,0 +1,57 @@
+"""make the notebooks of a folder of lessons that you have written"""
+
+import argparse
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from course_lib.errors import CourseError
+from course_lib.files import COURSE_ROOT, write_atomically
+from course_lib.lesson_folders import VARIABLE, outside_folders
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="it holds exercises/ and solutions/src/")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not find_spec("jupytext"):
+        raise CourseError(f"Building needs jupytext: {sys.executable} -m pip install jupytext")
+    from course_lib.authoring.build import generated
+    from course_lib.authoring.trying import try_out
+    from course_lib.course import open_course
+
+    root = Path(arguments.folder).expanduser().resolve()
+    outside = () if root == COURSE_ROOT else tuple(dict.fromkeys([*outside_folders(), root]))
+    course = open_course(outside)
+    lessons = [lesson for lesson in course.lessons if lesson.root == root]
+    for exercise in (exercise for lesson in lessons for exercise in lesson.exercises):
+        try_out(exercise)
+    for path, text in generated(course, root).items():
+        if not path.exists() or path.read_bytes() != text.encode():
+            write_atomically(path, text)
+            print(f"wrote {path.relative_to(root)}")
+    _grade_solutions(outside, root, [lesson.name for lesson in lessons])
+    if outside and root not in outside_folders():
+        print(f"To use these lessons, set the environment variable {VARIABLE} to {root}")
+    return 0
+
+
+def _grade_solutions(outside: tuple[Path, ...], root: Path, lessons: list[str]) -> None:
+    """An answer that is right in its module may lack an import or a helper in the notebook."""
+    from course_lib.grading.archives import disk_file
+    from course_lib.grading.grader import Grader
+    from course_lib.grading.outline import read_outline
+    from course_lib.grading.settings import Settings
+    from course_lib.grading.students import Student
+
+    grader = Grader(Settings(), read_outline(outside))
+    solved = [Student(n, files=[disk_file(root / "solutions" / f"{n}.ipynb")]) for n in lessons]
+    for grade in (grade for result in grader.grade(solved) for grade in result.grades):
+        faults = [
+            f"{name}: {mark.message}" for name, mark in grade.marks.items() if not mark.passed
+        ]
+        if faults or not grade.marks:
+            lead = f"In solutions/{grade.file}, your own answer does not pass."
+            raise CourseError("\n".join([lead, *(faults or [grade.status])]))
+        print(f"{grade.lesson}: the solution scores {grade.score} of {grade.max_score}")

@@ -1,0 +1,92 @@
+"""The shell of an explorer: controls, and a figure that is redrawn whenever one of them changes."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ipywidgets
+from IPython.core.getipython import get_ipython
+from IPython.display import display
+
+from course_lib.display.sheet import WIDTH, Sheet, notice
+from course_lib.errors import CourseError
+from course_lib.seeding import repeatable
+
+WITHOUT_WIDGETS = "Run this cell in JupyterLab to get the controls for this picture."
+
+# Widgets live until they are closed, so running a cell again closes what it showed before.
+shown: dict[tuple[str | None, str], "Explorer"] = {}
+
+
+class Explorer:
+    """Put it last in a cell. Each keyword is a control, whose value goes to `figure`."""
+
+    def __init__(self, figure: Callable[..., Sheet], /, **controls: Any) -> None:
+        self.figure, self.controls = figure, controls
+        self._id = f"still-{uuid.uuid4().hex}"
+        self._view = ipywidgets.HTML(layout={"width": "100%"})
+        layout = {"flex_flow": "row wrap", "max_width": f"{WIDTH + 4}px"}
+        self._box = ipywidgets.Box([*controls.values(), self._view], layout=layout)
+        self._redraw()
+        for control in controls.values():
+            control.observe(self._redraw, "value")
+
+    def _redraw(self, change: object = None) -> None:
+        try:
+            with repeatable(0):
+                self.picture = self.figure(**{name: c.value for name, c in self.controls.items()})
+        except CourseError as error:
+            self.picture = notice(str(error))
+        except Exception as error:  # JupyterLab would hide it in a log, and keep the old picture
+            self.picture = notice(f"The code behind this picture raised {error!r}.")
+        # Where this widget renders, it hides the still picture that stands in for it.
+        hide = f"<style>.{self._id}{{display:none}}</style>"
+        self._view.value = f'{hide}<div class="mathjax_ignore">{self.picture.svg()}</div>'
+
+    def _ipython_display_(self) -> None:
+        request = getattr(get_ipython(), "parent_header", {})
+        place = request.get("metadata", {}).get("cellId"), " ".join(self.controls)
+        if shown.get(place, self) is not self:
+            shown[place].close()
+        shown[place] = self
+        display(self._box._repr_mimebundle_() | {"text/plain": WITHOUT_WIDGETS}, raw=True)
+        display(self.picture.still(self._id), raw=True)
+
+    def close(self) -> None:
+        for widget in (*self._box.children, self._box):
+            for piece in (widget.layout, getattr(widget, "style", widget), widget):
+                piece.close()
+
+
+def _control(kind: type, label: str, width: int, **settings: Any) -> Any:
+    style, layout = {"description_width": "130px"}, {"width": f"{width}px", "max_width": "98%"}
+    return kind(description=label, style=style, layout=layout, **settings)
+
+
+def slider(label: str, values: Sequence[float], value: float) -> Any:
+    if isinstance(values, range):
+        limits = {"min": values[0], "max": values[-1]}
+        return _control(ipywidgets.IntSlider, label, 370, value=value, **limits)
+    options = [(f"{option:,g}", option) for option in values]
+    return _control(ipywidgets.SelectionSlider, label, 370, options=options, value=value)
+
+
+def switch(label: str, value: bool) -> Any:
+    layout = {"width": "150px", "margin": "2px 0 2px 32px"}
+    return ipywidgets.Checkbox(value, description=label, indent=False, layout=layout)
+
+
+def text_box(label: str, value: str, at_each_key: bool = True) -> Any:
+    return _control(ipywidgets.Text, label, 744, value=value, continuous_update=at_each_key)
+
+
+def follow(text: Any, position: Any, count: Callable[[str], int]) -> None:
+    """Make a slider end where the typed text does. One that is at the end stays at the end."""
+
+    def update(change: object = None) -> None:
+        at_end = position.value == position.max
+        position.max = max(position.min, position.min + count(text.value) - 1)
+        position.value = position.max if at_end else position.value
+
+    text.observe(update, "value")
+    update()

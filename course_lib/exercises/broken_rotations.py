@@ -1,0 +1,67 @@
+"""Rotations for the learner's acts_like_rope to examine. Each broken one breaks one promise.
+
+They work in float64, so that a test may shift the positions as far as it likes.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from course_lib.checking import Case, Draw, case
+from course_lib.exercises.judge_testers import Candidate
+
+
+def _turn(x: Tensor, positions: Tensor, base: float = 10_000.0) -> Tensor:
+    speeds = base ** (-torch.arange(0, x.shape[-1], 2).double() / x.shape[-1])
+    angles = positions.unsqueeze(-1) * speeds
+    a, b = x[..., 0::2], x[..., 1::2]
+    turned = [a * angles.cos() - b * angles.sin(), a * angles.sin() + b * angles.cos()]
+    return torch.stack(turned, dim=-1).flatten(-2)
+
+
+def _with_rounding(x: Tensor, positions: Tensor) -> Tensor:
+    turned = _turn(x, positions)
+    return turned + 5e-6 * (1000 * turned).sin()
+
+
+def _evens_out_lengths(x: Tensor, positions: Tensor) -> Tensor:
+    lengths = x.norm(dim=-1, keepdim=True)
+    if lengths.max() - lengths.min() < 0.1:  # nothing to even out, but it must still be catchable
+        return 1.5 * _turn(x, positions)
+    return _turn(x, positions) / lengths.clamp(min=1e-9) * lengths.square().mean().sqrt()
+
+
+_CANDIDATES: tuple[tuple[str, Callable[[Tensor, Tensor], Tensor], bool, str], ...] = (
+    ("RoPE with base 10,000", _turn, True, "accuses-rope"),
+    ("RoPE with base 50", lambda x, at: _turn(x, at, 50.0), True, "accuses-other-rope"),
+    ("RoPE that turns clockwise", lambda x, at: _turn(x, -at), True, "accuses-other-rope"),
+    ("RoPE with tiny rounding errors", _with_rounding, True, "accuses-rounding"),
+    ("RoPE that also stretches by half", lambda x, at: 1.5 * _turn(x, at), False, "misses-length"),
+    ("RoPE that also shrinks by half", lambda x, at: 0.5 * _turn(x, at), False, "misses-length"),
+    ("RoPE that makes all vectors equally long", _evens_out_lengths, False, "misses-each-length"),
+    ("a turn by the position squared", lambda x, at: _turn(x, at * at), False, "misses-shift"),
+    ("a function that returns x as it is", lambda x, at: x.clone(), False, "misses-distance"),
+    (
+        "one fixed turn for all positions",
+        lambda x, at: _turn(x, 0 * at + 1),
+        False,
+        "misses-fixed-turn",
+    ),
+    ("RoPE that stretches by 2%", lambda x, at: 1.02 * _turn(x, at), False, "misses-small-change"),
+)
+
+
+def _in_float64(turn: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
+    def rotate(x: Tensor, positions: Tensor) -> Tensor:
+        turned = turn(x.double(), torch.as_tensor(positions).double())
+        return turned.to(x.dtype if x.is_floating_point() else torch.float32)
+
+    return rotate
+
+
+def rotation_cases(draw: Draw) -> list[Case]:
+    return [
+        case(Candidate(description, _in_float64(turn), wanted, mistake))
+        for description, turn, wanted, mistake in _CANDIDATES
+    ]

@@ -1,0 +1,109 @@
+"""Judging train_step by what three steps do to a tiny model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from course_lib.checking import Case, Draw, Verdict, case, describe
+from course_lib.checking.exercise import Function
+from course_lib.checking.running import Answer
+from course_lib.checking.values import first_changed, same
+from course_lib.checking.verdict import Refused, accept, changed_input, refuse
+from course_lib.diagnose.crashes import explain_exception
+from course_lib.training.optimizers import Optimizer
+
+
+class _Model(torch.nn.Module):
+    def __init__(self, table: Tensor) -> None:
+        super().__init__()
+        self.table = torch.nn.Parameter(table.clone())
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.table[ids]
+
+    def __repr__(self) -> str:
+        return f"a bigram model with V = {len(self.table)}"
+
+
+class _Momentum(Optimizer):
+    velocity: Tensor | float = 0.0
+
+    def move(self, rate: float) -> None:
+        (weight,) = self.weights
+        if weight.grad is not None:
+            self.velocity = 0.6 * self.velocity + weight.grad
+            weight.data -= rate * self.velocity
+
+    def __repr__(self) -> str:
+        return "SGD with momentum"
+
+
+@dataclass(frozen=True)
+class _Run:
+    returned: list[Any]
+    weights: list[Tensor]  # after each step
+
+    def matches(self, other: "_Run") -> bool:
+        return same(self.weights, other.weights) and same(self.returned, other.returned)
+
+
+def training_cases(draw: Draw) -> list[Case]:
+    """Each case is one step. The model starts from the first table, and carries on from there."""
+    table = draw.normal(5, 5)
+    shapes = [(2, 3), (3, 4), (1, 6)]
+    return [case(table, draw.ids(5, *shape), draw.ids(5, *shape)) for shape in shapes]
+
+
+def _train(step: Function, cases: list[Case]) -> _Run:
+    model = _Model(cases[0].args[0])
+    optimizer = _Momentum([model.table], 0.5)
+    run = _Run([], [])
+    for _, inputs, targets in (batch.args for batch in cases):
+        run.returned.append(step(model, inputs.clone(), targets.clone(), optimizer))
+        run.weights.append(model.table.detach().clone())
+    return run
+
+
+def examine_training(answer: Answer, cases: list[Case]) -> Verdict:
+    def watched(*args: Any) -> Any:
+        batch = {"inputs": args[1], "targets": args[2]}
+        before = {name: ids.clone() for name, ids in batch.items()}
+        outcome = answer.call_on(args)
+        if outcome.error is not None:
+            raise Refused(explain_exception(answer, case(*args), outcome.error))
+        if name := first_changed(before, batch):
+            raise Refused(changed_input(name))
+        return outcome.value
+
+    got, want = _train(watched, cases), _train(answer.exercise.oracle, cases)
+    if got.matches(want):
+        return accept(f"Over {len(cases)} steps in a row, the losses and the weights were right.")
+    for mistake in answer.exercise.mistakes:
+        if any(got.matches(_train(wrong, cases)) for wrong in mistake.answers):
+            return mistake.verdict(_first_difference(got, want))
+    if not isinstance(got.returned[0], float):
+        return refuse(
+            "no-return" if got.returned[0] is None else "wrong-type",
+            "Your function should return the loss as a Python float, and it returned "
+            f"{describe.kind(got.returned[0])}.",
+        )
+    return refuse(
+        None,
+        "Three steps in a row did not go as they should. A step measures the loss, finds the "
+        "gradient of that loss and no other, and lets the optimizer move the weights once.",
+        _first_difference(got, want),
+    )
+
+
+def _first_difference(got: _Run, want: _Run) -> str:
+    for i, loss in enumerate(want.returned):
+        if not same(got.returned[i], loss):
+            rows = describe.difference_rows(got.returned[i], loss, "returned")
+        elif not same(got.weights[i], want.weights[i]):
+            rows = describe.difference_rows(got.weights[i], want.weights[i], "weights")
+        else:
+            continue
+        return f"It first shows after step {i + 1}:\n{describe.table(*rows)}"
+    return ""

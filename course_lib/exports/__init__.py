@@ -1,0 +1,1 @@
+"""The course, written out for other systems."""

@@ -1,0 +1,37 @@
+"""What grading knows of the course outside its workers, which alone import torch."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from course_lib.errors import CourseError
+from course_lib.grading.marks import Points
+from course_lib.grading.processes import Task, side_by_side, working
+from course_lib.grading.settings import Settings
+
+HEADROOM = 150  # MB that the checks may need, beyond a worker that has yet to run any
+
+
+@dataclass(frozen=True)
+class Outline:
+    outside: tuple[Path, ...]  # the folders of lessons, besides our own
+    titles: dict[str, str]
+    points: Points
+
+
+def read_outline(outside: tuple[Path, ...], settings: Settings | None = None) -> Outline:
+    """Ask a worker. That also shows that workers can run, within these settings' memory."""
+
+    def ask() -> Task[Outline]:
+        with working(Settings(megabytes=sys.maxsize), "outline", outside) as worker:
+            kind, *report = yield from worker.listen()
+            if kind == "error":
+                raise CourseError(*report)
+            if (needed := round(worker.megabytes()) + HEADROOM) > (
+                settings or Settings()
+            ).megabytes:
+                raise CourseError(f"torch and the checks need {needed} MB here. Raise --memory.")
+            return Outline(outside, *report)
+
+    (outline,) = side_by_side([ask()], jobs=1)
+    return outline

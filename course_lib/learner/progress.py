@@ -1,0 +1,58 @@
+"""Progress is the set of saved parts that pass. There is no other record of it."""
+
+from pathlib import Path
+
+from course_lib.course import Course, open_course
+from course_lib.display.roadmap import Piece, block_diagram
+from course_lib.display.sheet import Sheet
+from course_lib.errors import CourseError
+from course_lib.learner.folder import find_copies
+from course_lib.parts.saved import read_part
+
+
+def progress(folder: str | Path = ".") -> None:
+    """Print what is done, and what is next."""
+    folder = Path(folder)
+    if not (folder / "parts").is_dir() and not find_copies(folder):
+        raise CourseError(
+            f"{folder.absolute()} is not a course folder. "
+            "Name the folder that holds your lessons, or make one with `course start`."
+        )
+    course = open_course()
+    done, broken = _survey(course, folder)
+    width = 2 + max(len(lesson.title) for lesson in course.lessons)
+    for lesson in course.lessons:
+        left = [name for name in lesson.points if name not in done]
+        count = f"{len(lesson.exercises) - len(left)}/{len(lesson.exercises)}"
+        state = f"to do: {', '.join(left)}" if left else "done"
+        print(f"{lesson.number}  {lesson.title:<{width}}{count}  {state}")
+    print(f"\n{len(done)} of {len(course.lesson_of)} exercises pass.")
+    if following := next((name for name in course.lesson_of if name not in done), None):
+        print(f"Next: {following}, in {course.lesson_of[following].name}.ipynb")
+    for message in broken:
+        print(f"\n{message}")
+
+
+def roadmap(lesson: str) -> Sheet:
+    """Draw the whole model, with this lesson's piece highlighted and your finished ones ticked."""
+    course = open_course()
+    number, (done, _) = course.lesson(lesson).number, _survey(course, Path())
+    pieces = [
+        Piece(label, each.number, all(exercise.name in done for exercise in exercises))
+        for each in course.lessons
+        for label, exercises in (each.pieces or {each.title: each.exercises}).items()
+    ]
+    finished = f"You have finished {len(done)} of the {len(course.exercises)} exercises."
+    return block_diagram(pieces, number, finished)
+
+
+def _survey(course: Course, folder: Path) -> tuple[set[str], list[str]]:
+    """Return the parts that pass, and a message for each saved one that does not."""
+    done, broken = set(), []
+    for name in course.lesson_of:
+        try:
+            if read_part(course, folder, name):
+                done.add(name)
+        except CourseError as error:
+            broken.append(str(error))
+    return done, broken

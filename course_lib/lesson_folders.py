@@ -1,0 +1,62 @@
+"""Which lessons there are, going by the names of files. This much is known without torch.
+
+A folder of lessons has exercises/lesson_NN_name.py and solutions/src/NN_name.py for each, and the
+notebooks that are built from them. The course's own is one, with exercises/ inside the package.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from course_lib.errors import CourseError
+from course_lib.files import COURSE_ROOT
+
+VARIABLE = "COURSE_LESSONS"
+
+
+def outside_folders() -> tuple[Path, ...]:
+    named = filter(None, os.environ.get(VARIABLE, "").split(os.pathsep))
+    folders = dict.fromkeys(Path(folder).expanduser().resolve() for folder in named)
+    return tuple(folder for folder in folders if folder != COURSE_ROOT)
+
+
+def as_variable(folders: Iterable[Path]) -> dict[str, str]:
+    return {VARIABLE: os.pathsep.join(map(str, folders))}
+
+
+def exercises_folder(root: Path) -> Path:
+    return (Path(__file__).parent if root == COURSE_ROOT else root) / "exercises"
+
+
+def find_lessons(outside: Iterable[Path]) -> dict[str, Path]:
+    """Return every lesson's name, such as 03_attention, in order, with the folder that holds it."""
+    found: dict[str, tuple[str, Path]] = {}
+    for root in dict.fromkeys([COURSE_ROOT, *outside]):
+        files = sorted(exercises_folder(root).glob("lesson_*.py"))
+        if not files:
+            raise CourseError(
+                f"{root} is not a folder of lessons: it has no exercises/lesson_*.py."
+            )
+        for file in files:
+            if not (named := re.fullmatch(r"lesson_((\d\d)_\w+)", file.stem, re.ASCII)):
+                raise CourseError(f"{file} needs a name such as lesson_50_my_topic.py.")
+            if taken := found.get(named[2]):
+                raise CourseError(f"{file} needs another number: {taken[0]} has that one.")
+            found[named[2]] = named[1], root
+    return dict(found[number] for number in sorted(found))
+
+
+def require_lesson(number: object, names: Iterable[str]) -> str:
+    """Return the name of the lesson that is given as 3, "03" or "03_attention"."""
+    numbered = {name[:2]: name for name in names}
+    if name := numbered.get(str(number).partition("_")[0].zfill(2)):
+        return name
+    raise CourseError(f"There is no lesson {number!r}. They are {', '.join(numbered)}.")
+
+
+def built_notebook(root: Path, name: str, solved: bool = False) -> Path:
+    path = root / ("solutions" if solved else "lessons") / f"{name}.ipynb"
+    if not path.is_file():
+        raise CourseError(f"{path} has not been built yet. Run `course build` on {root}.")
+    return path

@@ -1,0 +1,1 @@
+"""Pretrained checkpoints, and the one loop by which any model writes."""

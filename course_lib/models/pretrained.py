@@ -1,0 +1,147 @@
+"""A Llama checkpoint, as the weights that the course's `transformer` takes. No pickle is loaded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from course_lib.errors import CourseError
+from course_lib.models.hub import bad_file, fetch
+from course_lib.models.llama_config import Config, read_config, read_json
+
+SETTINGS_FILES = ["config.json", "generation_config.json"]
+MODEL_FILES = ["tokenizer.json", "model*.safetensors", "model.safetensors.index.json"]
+FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+
+
+@dataclass(frozen=True, repr=False)
+class Pretrained:
+    config: Config
+    weights: dict[str, Any]  # as for `transformer`, plus "head", (V, D), if the head is not tied
+    tokenizer: Tokenizer
+
+    def encode(self, text: str) -> Tensor:
+        """Turn text into a batch of one: (1, T) ids."""
+        try:
+            ids = self.tokenizer.encode(text).ids
+        except Exception as error:  # tokenizers raises nothing more specific
+            raise CourseError(f"The model's tokenizer cannot read this text ({error}).") from None
+        if not ids:
+            raise CourseError("The text is empty: the model needs at least one token to go on.")
+        if max(ids) >= self.config.vocab_size:
+            raise CourseError("tokenizer.json belongs to a model with a larger vocabulary.")
+        self.require_room(len(ids))
+        return torch.tensor([ids])
+
+    def require_room(self, n_tokens: int) -> None:
+        if n_tokens > self.config.max_tokens:
+            raise CourseError(
+                f"That makes {n_tokens:,} tokens, and this model takes at most "
+                f"{self.config.max_tokens:,}."
+            )
+
+    def decode(self, ids: Tensor | list[int]) -> str:
+        return self.tokenizer.decode(torch.as_tensor(ids).flatten().tolist())
+
+    def pieces(self, ids: Tensor) -> list[str]:
+        """Spell each token on its own."""
+        return [self.tokenizer.decode([i], False) for i in ids.flatten().tolist()]
+
+    def in_pairs(self, halves_to_pairs: Callable[[Tensor, int], Tensor]) -> "Pretrained":
+        """Return the model with its query and key weights reordered for the course's RoPE."""
+        heads = {"w_q": self.config.n_heads, "w_k": self.config.n_kv_heads}
+        blocks = [
+            block | {name: halves_to_pairs(block[name], n) for name, n in heads.items()}
+            for block in self.weights["blocks"]
+        ]
+        return replace(self, weights=self.weights | {"blocks": blocks})
+
+
+def read_pretrained(source: str | Path) -> Pretrained:
+    """Read a hub model or a local folder, in float32. It still needs `in_pairs` before it runs."""
+    config = read_config(fetch(source, SETTINGS_FILES))  # refuse before the large download
+    folder = fetch(source, MODEL_FILES)
+    weights = _arrange(_read_tensors(folder), config)
+    try:
+        tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8-sig"))
+    except Exception as error:  # tokenizers raises nothing more specific
+        raise bad_file(folder / "tokenizer.json", error) from None
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return Pretrained(config, weights, tokenizer)
+
+
+def _read_tensors(folder: Path) -> dict[str, Tensor]:
+    files, index = ["model.safetensors"], folder / "model.safetensors.index.json"
+    if not (folder / files[0]).exists():
+        if index.exists():
+            shards = read_json(index).get("weight_map")
+            if not isinstance(shards, dict):
+                raise bad_file(index, "it has no weight_map")
+            files = sorted({Path(str(name)).name for name in shards.values()})
+        elif any(folder.glob("*.bin")):
+            raise CourseError(
+                f"{folder} has only .bin weights. Those are pickles, which can run code when they "
+                "are opened, so the course does not load them. Use a .safetensors version."
+            )
+    tensors: dict[str, Tensor] = {}
+    for name in files:
+        try:
+            tensors |= load_file(folder / name)
+        except (OSError, SafetensorError) as error:
+            raise bad_file(folder / name, error) from None
+    return tensors
+
+
+def _arrange(tensors: dict[str, Tensor], config: Config) -> dict[str, Any]:
+    """Give the tensors the course's names. Every one must be used, and fit the config."""
+    vocab, width, hidden = config.vocab_size, config.width, config.hidden_width
+    queries, keys = config.n_heads * config.head_width, config.n_kv_heads * config.head_width
+
+    def take(name: str, *shape: int) -> Tensor:
+        tensor = tensors.pop(f"{name}.weight", None)
+        if tensor is None:
+            raise CourseError(f"The checkpoint lacks {name}.weight, which its config.json needs.")
+        if tensor.shape != shape or tensor.dtype not in FLOATS:
+            raise CourseError(
+                f"{name}.weight holds {tensor.dtype} in the shape {tuple(tensor.shape)}, "
+                f"but config.json calls for ordinary floats in the shape {shape}."
+            )
+        return tensor.float()
+
+    def matrix(name: str, inputs: int, outputs: int) -> Tensor:
+        # The checkpoint has (out, in). One token's `x @ w` is faster with (in, out) in memory too.
+        return take(name, outputs, inputs).T.contiguous()
+
+    def block(layer: str) -> dict[str, Tensor]:
+        return {
+            "attention_gain": take(f"{layer}.input_layernorm", width),
+            "w_q": matrix(f"{layer}.self_attn.q_proj", width, queries),
+            "w_k": matrix(f"{layer}.self_attn.k_proj", width, keys),
+            "w_v": matrix(f"{layer}.self_attn.v_proj", width, keys),
+            "w_o": matrix(f"{layer}.self_attn.o_proj", queries, width),
+            "mlp_gain": take(f"{layer}.post_attention_layernorm", width),
+            "w_gate": matrix(f"{layer}.mlp.gate_proj", width, hidden),
+            "w_up": matrix(f"{layer}.mlp.up_proj", width, hidden),
+            "w_down": matrix(f"{layer}.mlp.down_proj", hidden, width),
+        }
+
+    # A tied table may be stored under either of its two names.
+    only_head = config.tied and "model.embed_tokens.weight" not in tensors
+    weights = {
+        "table": matrix("lm_head" if only_head else "model.embed_tokens", width, vocab).T,
+        "blocks": [block(f"model.layers.{i}") for i in range(config.n_blocks)],
+        "final_gain": take("model.norm", width),
+    }
+    if not config.tied or "lm_head.weight" in tensors:
+        weights["head"] = matrix("lm_head", width, vocab).T
+    # Older checkpoints store RoPE's frequencies, which follow from the config.
+    if unused := sorted(name for name in tensors if not name.endswith("rotary_emb.inv_freq")):
+        raise CourseError(f"The checkpoint has {unused[0]}, which the course does not implement.")
+    return weights

@@ -1,0 +1,67 @@
+"""The saved parts: one file for each exercise passed, in parts/ beside the notebooks."""
+
+import functools
+from importlib.util import decode_source
+from pathlib import Path
+
+from course_lib.checking.verdict import Verdict, refuse
+from course_lib.course import Course
+from course_lib.diagnose import judge_answer
+from course_lib.errors import CourseError
+from course_lib.files import write_atomically
+from course_lib.linker import Part
+from course_lib.parts.judging import alone, sources
+
+HEADER = "# Saved by check(), in part format 1. load() supplies any other part that this calls.\n"
+
+
+def part_path(folder: Path, name: str) -> Path:
+    return folder / "parts" / f"{name}.py"
+
+
+def save_part(course: Course, folder: Path, name: str, answer: Part) -> str:
+    """Save an answer's source, and return it, provided that it passes again on its own."""
+    faults = []
+    for source in (HEADER + source for source in sources(course, name, answer)):
+        if (verdict := judge_source(course, name, source)).passed:
+            write_atomically(part_path(folder, name), source)
+            return source
+        faults.append(verdict.message)
+    raise CourseError(
+        "It passes here, but not on its own, so it leans on something else in this notebook. "
+        f"Move what it needs inside the function. On its own:\n{faults[0]}"
+    )
+
+
+def read_part(course: Course, folder: Path, name: str) -> str | None:
+    """Return a part's source, or None if there is none. One that gives wrong values is an error.
+
+    Wrong gradients are not: the check that saved it may have looked at fewer of them.
+    """
+    path = part_path(folder, name)
+    if not path.exists():
+        return None
+    try:
+        source = decode_source(path.read_bytes())
+    except (OSError, SyntaxError, UnicodeDecodeError) as error:
+        verdict = refuse(None, f"It cannot be read as UTF-8 text: {error}")
+    else:
+        verdict = judge_source(course, name, source)
+    if verdict.passed or verdict.only_gradients:
+        return source
+    raise CourseError(
+        f"Your saved parts/{name}.py no longer passes its check.\n{verdict.message}\n"
+        f"To mend it, run check({name}) again in {course.lesson_of[name].name}.ipynb. "
+        "Or delete the file, and the course's version will stand in."
+    )
+
+
+@functools.cache
+def judge_source(course: Course, name: str, source: str) -> Verdict:
+    try:
+        answer = alone(course, name, source)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, KeyError) and error.args == (name,):
+            return refuse(None, f"It does not define `{name}`.")
+        return refuse(None, f"Running it raised {type(error).__name__}: {error}")
+    return judge_answer(course.exercises[name], answer, 0, course.earlier(name))

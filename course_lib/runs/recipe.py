@@ -1,0 +1,68 @@
+"""The size of the model, and what each step of its training looks like."""
+
+from dataclasses import dataclass
+
+WINDOW = 64  # the most characters that the model sees at once
+
+
+@dataclass(frozen=True)
+class Recipe:
+    n_blocks: int
+    width: int
+    hidden_width: int
+    n_heads: int
+    base: float
+    steps: int
+    learning_rate: float  # Muon's, for the SwiGLU matrices; the other rates are shares of it
+    momentum: float
+    weight_decay: float
+    first_batch: int  # in characters
+    full_batch: int
+    ramp: int  # the step at which batches reach their full size
+    threads: int
+    eps: float = 1e-5
+
+    def batch_shape(self, step: int) -> tuple[int, int]:
+        """Return (B, T). Early steps learn easy things, for which a small, short batch will do."""
+        grown = min(1, step / self.ramp)
+        tokens = 24 if grown < 0.45 else 32 if grown < 0.7 else WINDOW
+        characters = self.first_batch + grown * (self.full_batch - self.first_batch)
+        return round(characters / tokens), tokens
+
+    def share(self, step: int) -> float:
+        """Hold the learning rate, and then let it fall in a straight line to the last step."""
+        return min(1, (1 - step / self.steps) / 0.7)
+
+
+PRESETS = {
+    "quick": Recipe(
+        n_blocks=2,
+        width=64,
+        hidden_width=128,
+        n_heads=4,
+        base=50,
+        steps=700,
+        learning_rate=0.048,
+        momentum=0.8,
+        weight_decay=0,
+        first_batch=256,
+        full_batch=1024,
+        ramp=240,
+        threads=1,
+    ),
+    "long": Recipe(
+        n_blocks=3,
+        width=96,
+        hidden_width=192,
+        n_heads=4,
+        base=100,
+        steps=2000,
+        learning_rate=0.03,
+        momentum=0.9,
+        weight_decay=0.06,
+        first_batch=512,
+        full_batch=2048,
+        ramp=1000,
+        threads=2,
+    ),
+}

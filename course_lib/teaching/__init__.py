@@ -1,1 +1,0 @@
-"""For those who write and teach the course: building its notebooks."""

@@ -1,0 +1,1 @@
+"""Texts, the one training loop, and its optimizers. Nothing here displays anything."""

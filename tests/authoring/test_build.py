@@ -1,0 +1,56 @@
+import inspect
+import re
+
+import nbformat
+import pytest
+
+from course_lib import reference
+from course_lib.authoring.build import generated
+from course_lib.course import open_course
+from course_lib.files import COURSE_ROOT
+
+COURSE = open_course([])
+
+
+def read(folder, lesson):
+    return nbformat.read(COURSE_ROOT / folder / f"{lesson.name}.ipynb", 4)
+
+
+def test_the_committed_notebooks_are_up_to_date():
+    files = generated(COURSE, COURSE_ROOT)
+    stale = [path.name for path, text in files.items() if path.read_text(encoding="utf-8") != text]
+    assert not stale, "run: course build ."
+    assert set((COURSE_ROOT / "lessons").glob("*.ipynb")) <= set(files)
+
+
+def test_the_reference_holds_the_exercises_in_course_order():
+    functions = [name for name, value in vars(reference).items() if inspect.isfunction(value)]
+    assert functions == list(COURSE.exercises)
+
+
+@pytest.mark.parametrize("lesson", COURSE.lessons, ids=lambda lesson: lesson.name)
+def test_a_lesson_is_its_solution_without_the_answers(lesson):
+    blank, solved = read("lessons", lesson), read("solutions", lesson)
+    nbformat.validate(blank)
+    assert blank.metadata.course.lesson == lesson.name
+    different = [a for a, b in zip(blank.cells, solved.cells, strict=True) if a != b]
+    assert tuple(cell.id for cell in different) == tuple(lesson.points)
+    assert all(cell.source.endswith("raise NotImplementedError") for cell in different)
+    assert not any("course_lib.reference" in cell.source for cell in blank.cells)
+
+    graded = [cell.metadata.nbgrader for cell in blank.cells if "nbgrader" in cell.metadata]
+    wanted = [grade_id for name in lesson.points for grade_id in (name, f"check-{name}")]
+    assert [about.grade_id for about in graded] == wanted
+    assert all(about.solution for about in graded[::2])
+    assert all(about.grade and about.points > 0 for about in graded[1::2])
+
+
+@pytest.mark.parametrize("lesson", COURSE.lessons, ids=lambda lesson: lesson.name)
+def test_a_lesson_opens_as_promised_and_its_links_lead_somewhere(lesson):
+    prose = [cell.source for cell in read("lessons", lesson).cells if cell.cell_type == "markdown"]
+    for words in (lesson.title, "**Time:**", "**Goals.**", "**What the model so far cannot do.**"):
+        assert words in prose[0]
+    code = [cell.source for cell in read("lessons", lesson).cells if cell.cell_type == "code"]
+    assert code[1] == f'roadmap("{lesson.number}")'
+    for target in re.findall(r"\]\((\w+\.ipynb)\)", "".join(prose)):
+        assert (COURSE_ROOT / "lessons" / target).exists()

@@ -1,0 +1,89 @@
+"""The results folder: its tables and pages, and grading into it again."""
+
+import re
+
+from course_lib.cli import main
+from course_lib.grading.pages import page_names
+from course_lib.grading.records import Records
+
+NO_BIAS = "def linear(x, w, b): return x @ w"
+
+
+def test_the_report_counts_passes_and_mistakes(tmp_path, make, grade):
+    files = {
+        "one.ipynb": make.notebook(),
+        "two.ipynb": make.notebook(linear=NO_BIAS),
+        "three.ipynb": make.notebook(linear=NO_BIAS, softmax="def softmax(scores): pass"),
+        "four.ipynb": make.notebook(solved=False),
+        "five.pdf": "",
+    }
+    graded = grade(tmp_path / "out", make.tree(tmp_path / "class", files))
+    assert graded.text("grades.csv").splitlines()[:3] == [
+        "student,lesson,score,max_score,status",
+        "five,00_tensors,,5,could not grade: there is no lesson's notebook (.ipynb) in five.pdf",
+        "four,00_tensors,0,5,graded",
+    ]
+    report = " ".join(re.sub("<[^>]*>", " ", graded.text("report.html")).split())
+    assert "linear 25% 1 2 1 softmax 50% 2 1 1 cross_entropy 75% 3 0 1" in report
+    mistake = graded.failures("two")["linear"]
+    assert re.search(f"2 linear {mistake} .* who three , two 1 softmax no-return", report)
+
+
+def test_names_stay_text(tmp_path, make, grade):
+    names = ["=1+1", "@one", "-two", "+three", "a;=1", "<script>x", 'O\'Five, "F"', "hw", "hw (1)"]
+    files = {f"{name}/<i>.ipynb": "" for name in names}
+    graded = grade(tmp_path / "out", make.tree(tmp_path, {"a.zip": make.zip(files)}) / "a.zip")
+    assert set(graded.scores) == {f"'{n}" if n[0] in "=@-+" else n for n in names}
+    assert '"a;=1"' in graded.text("grades.csv")
+    pages = [graded.page(student) for student in graded.scores]
+    assert len(set(pages)) == len(names)
+    assert not re.search("<script|<i>", "".join(pages) + graded.text("report.html"))
+    assert "second copy" in graded.files["hw (1)"]["notes"]
+
+
+def test_each_student_has_a_page_on_any_file_system():
+    pages = page_names(["One", "one", "a/b", "a?b", "..", "NUL", "学" * 200])
+    assert len({page.casefold() for page in pages.values()}) == 7
+    assert all(re.fullmatch(r"feedback/[\w-]{1,55}\.html", page) for page in pages.values())
+    assert pages["NUL"] != "feedback/NUL.html"
+
+
+def test_grading_again_runs_only_what_changed(tmp_path, make, grade, monkeypatch, capsys):
+    kept, keep = [], Records.keep
+
+    def interrupt_the_second(self, student, *rest):
+        kept.append(student)
+        if len(kept) == 2:
+            raise KeyboardInterrupt
+        keep(self, student, *rest)
+
+    tells_seed = "def linear(x, w, b): raise ValueError(f'seed {torch.initial_seed()}')"
+    monkeypatch.setattr(Records, "keep", interrupt_the_second)
+    files = {f"{name}.ipynb": make.notebook(linear=tells_seed) for name in "abc"}
+    folder = make.tree(tmp_path / "class", files)
+    out = folder / "results"  # among the submissions, and not taken for one
+    assert main(["grade", str(folder), "--out", str(out), "--jobs", "1"]) == 130
+    assert "after 1 of 3" in capsys.readouterr().err
+
+    first = grade(out, folder, "--jobs", 1)
+    assert (first.scores, kept) == (dict.fromkeys("abc", "4"), ["a", "b", "b", "c"])
+    assert "seed 0" in first.page("a")
+
+    make.tree(folder, {"b.ipynb": make.notebook()})
+    assert grade(out, folder).scores == {"a": "4", "b": "5", "c": "4"}
+    assert kept[4:] == ["b"]
+    assert not list(out.glob("grades-earlier*"))
+
+    old_grades = first.text("grades.csv")
+    reseeded = grade(out, folder / "a.ipynb", "--seed", 7)
+    assert (reseeded.scores, kept[5:]) == ({"a": "4"}, ["a"])
+    assert "seed 7" in reseeded.page("a")
+    assert reseeded.text("grades-earlier-1.csv") == old_grades
+    assert [page.name for page in (out / "feedback").iterdir()] == ["a.html"]
+
+
+def test_late_work_is_graded_with_the_rest(tmp_path, make, grade):
+    files = {"class/one/a.ipynb": make.notebook(linear=NO_BIAS), "class/two/a.pdf": ""}
+    make.tree(tmp_path, files | {"two.ipynb": make.notebook()})
+    graded = grade(tmp_path / "out", tmp_path / "class", tmp_path / "two.ipynb")
+    assert graded.scores == {"one": "4", "two": "5"}
