@@ -1,7 +1,9 @@
+import gc
 import inspect
 import itertools
 import linecache
 import os
+import shutil
 import subprocess
 import sys
 
@@ -11,9 +13,11 @@ import torch
 from hypothesis import settings
 
 from course_lib import reference
+from course_lib.facts import MODEL
 from course_lib.models.hub import fetch
 from course_lib.models.pretrained import MODEL_FILES, SETTINGS_FILES
 from course_lib.parts.saved import part_path
+from tools.quick_run import run_cells
 
 settings.register_profile("course", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("course")
@@ -43,6 +47,7 @@ _cell_numbers = itertools.count()
 def pytest_collection_modifyitems(items):
     """Start the longest test first, so that a second worker does the rest beside it."""
     items.sort(key=lambda item: "all_solutions_run_in_order" not in item.name)
+    gc.freeze()  # or each collection would go through all of torch and transformers
 
 
 @pytest.fixture
@@ -86,29 +91,67 @@ def write_part(folder):
     return write
 
 
+def inherited():
+    return {k: v for k, v in os.environ.items() if not k.startswith(("COURSE_", "PYTEST"))}
+
+
 @pytest.fixture
 def nbval():
-    """Run a copy of a notebook under nbval, in the given folder, and fail if any cell does."""
+    """Run copies of notebooks under nbval, in order, in one folder, and fail if any cell does."""
 
-    def run(notebook, folder, python=sys.executable, **variables):
-        notebook.cells.insert(0, nbformat.v4.new_code_cell(NO_NETWORK))
-        path = folder / f"{notebook.metadata.course.lesson}.ipynb"
-        nbformat.write(notebook, path)
-        if any("read_pretrained(" in cell.source for cell in notebook.cells):
-            fetch("HuggingFaceTB/SmolLM2-135M", SETTINGS_FILES + MODEL_FILES)
+    def run(notebooks, folder, python=sys.executable, **variables):
+        names = [f"{notebook.metadata.course.lesson}.ipynb" for notebook in notebooks]
+        for name, notebook in zip(names, notebooks, strict=True):
+            notebook.cells.insert(0, nbformat.v4.new_code_cell(NO_NETWORK))
+            nbformat.write(notebook, folder / name)
+        code = [c.source for each in notebooks for c in each.cells if c.cell_type == "code"]
+        if any(MODEL in source for source in code):
+            fetch(MODEL, SETTINGS_FILES + MODEL_FILES)
             variables["HF_HUB_OFFLINE"] = "1"
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("COURSE_", "PYTEST"))}
+        options = ["-p", "nbval.plugin", "--nbval-lax", "--nbval-current-env", "-qx"]
+        variables |= {"OMP_NUM_THREADS": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         result = subprocess.run(
-            [python, "-m", "pytest", "--nbval-lax", "--nbval-current-env", "-qx", path.name],
+            [python, "-m", "pytest", *options, *names],
             cwd=folder,
-            env=inherited | {"OMP_NUM_THREADS": "1"} | variables,
+            env=inherited() | variables,
             capture_output=True,
             encoding="utf-8",
             errors="replace",
         )
         assert result.returncode == 0, result.stdout + result.stderr
         # After a time-out nbval marks cells as xfailed, and still exits with 0.
-        n_cells = sum(cell.cell_type == "code" for cell in notebook.cells)
-        assert f"{n_cells} passed" in result.stdout.splitlines()[-1], result.stdout
+        assert f"{len(code)} passed" in result.stdout.splitlines()[-1], result.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny_llama(tmp_path_factory):
+    """A narrow, random model. The lessons count on SmolLM2's tokenizer, blocks and heads."""
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    path = tmp_path_factory.mktemp("llama")
+    real = fetch(MODEL, SETTINGS_FILES + MODEL_FILES)
+    config = LlamaConfig.from_pretrained(real, hidden_size=36, head_dim=4, intermediate_size=16)
+    torch.manual_seed(0)
+    LlamaForCausalLM(config).save_pretrained(path)
+    shutil.copyfile(real / "tokenizer.json", path / "tokenizer.json")
+    return path
+
+
+@pytest.fixture
+def run_quickly(folder, request):
+    """Run a notebook with COURSE_QUICK, and with a tiny model in the place of SmolLM2."""
+
+    def run(notebook):
+        nbformat.write(notebook, folder / "lesson.ipynb")  # that makes it a course folder
+        code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+        if any(MODEL in source for source in code):
+            tiny = request.getfixturevalue("tiny_llama").as_posix()
+            code = [source.replace(MODEL, tiny) for source in code]
+        passed, printed = run_cells(
+            [NO_NETWORK, *code], folder, inherited() | {"COURSE_QUICK": "1"}
+        )
+        assert passed, printed
 
     return run

@@ -81,10 +81,10 @@ def test_a_bad_folder_gets_one_line(folder, capsys, arguments, message):
 
 
 @pytest.mark.parametrize(
-    "line", ["--help", "--version", "start --no-launch", "doctor", "grade my-course --out graded"]
+    "line", ["--help", "--version", "start --no-launch", "grade my-course --out graded"]
 )
 def test_the_command_starts_without_torch(line, folder):
-    """`doctor` and `grade` leave torch to other processes."""
+    """`grade` leaves torch to its workers. `doctor` has a test of its own."""
     main(["start", "--no-launch"])
     command = [sys.executable, "-c", WATCH_IMPORTS, *line.split()]
     result = subprocess.run(command, capture_output=True, encoding="utf-8")

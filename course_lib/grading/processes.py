@@ -62,7 +62,7 @@ class Worker:
         self.family: set[psutil.Process] = set()  # the worker, and all that it has started
         self.ready = False
         with theirs:
-            _start(self.process)
+            start_process(self.process)
         with suppress(psutil.Error):
             self.family.add(psutil.Process(self.process.pid))
 
@@ -126,7 +126,7 @@ class Worker:
         self.connection.close()
 
 
-def _start(process: multiprocessing.Process) -> None:
+def start_process(process: multiprocessing.Process) -> None:
     # Without its own __main__, multiprocessing would run this program's script in every worker.
     script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
     try:

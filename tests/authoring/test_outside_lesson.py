@@ -117,7 +117,7 @@ def test_it_goes_through_start_check_load_progress_submit_and_grade(lessons, cel
 
 @pytest.mark.slow
 def test_its_solution_runs_in_a_kernel(lessons, folder, nbval):
-    nbval(nbformat.read(lessons / "solutions" / NOTEBOOK, 4), folder, COURSE_LESSONS=str(lessons))
+    nbval([nbformat.read(lessons / "solutions" / NOTEBOOK, 4)], folder, COURSE_LESSONS=str(lessons))
     assert {path.name for path in (folder / "parts").iterdir()} == {"leaky.py", "Adapter.py"}
 
 

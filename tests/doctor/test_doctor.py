@@ -42,7 +42,8 @@ def write_kernel(folder, python, **variables):
 
 def doctor(python, code="", **variables):
     """Run the command, and return its exit status, each check's status, and all its output."""
-    code += "\nimport sys; from course_lib.cli import main; sys.exit(main(['doctor']))"
+    code += "\nimport sys; from course_lib.cli import main; status = main(['doctor'])"
+    code += "\nassert 'torch' not in sys.modules; sys.exit(status)"
     result = subprocess.run(
         [python, "-X", "utf8", "-c", code],
         env=os.environ | variables,

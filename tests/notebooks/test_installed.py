@@ -37,8 +37,8 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_the_installed_course_starts_and_its_lessons_run(package, tmp_path, folder, nbval):
+@pytest.mark.parametrize("way", [wheel, git_url])
+def test_the_installed_course_starts_and_its_lessons_run(way, tmp_path, folder, nbval):
     source = tmp_path / "source"
     for name in SHIPPED:
         shutil.copytree(COURSE_ROOT / name, source / name)
@@ -52,7 +52,7 @@ def test_the_installed_course_starts_and_its_lessons_run(package, tmp_path, fold
     borrowed.write_text("\n".join(site.getsitepackages()), encoding="utf-8")
     python = shutil.which("python", path=paths["scripts"])
     options = ["--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed"]
-    run(python, "-m", "pip", "install", *options, package(source))
+    run(python, "-m", "pip", "install", *options, way(source))
     source.rename(tmp_path / "gone")
 
     root = Path(run(python, "-c", "from course_lib.files import COURSE_ROOT as r; print(r)"))
@@ -61,6 +61,14 @@ def test_the_installed_course_starts_and_its_lessons_run(package, tmp_path, fold
     run(course, "start", "mon cours", "--no-launch")
     mine = folder / "mon cours"
     assert (mine / "09_transformer.ipynb").exists()
-    for path in (root / "solutions/09_transformer.ipynb", mine / "Welcome.ipynb"):
-        nbval(nbformat.read(path, 4), mine, python, COURSE_QUICK="1")
+    package = root.parent
+    installed = {p.relative_to(package) for p in package.rglob("*") if p.suffix != ".pyc"}
+    for name in SHIPPED:
+        place = Path() if name == "course_lib" else Path("bundled", name)
+        files = (p for p in (COURSE_ROOT / name).rglob("*.*") if p.suffix != ".pyc")
+        assert {place / p.relative_to(COURSE_ROOT / name) for p in files} <= installed
+    if way is git_url:  # the same files, so they would run in the same way
+        return
+    notebooks = (root / "solutions/09_transformer.ipynb", mine / "Welcome.ipynb")
+    nbval([nbformat.read(path, 4) for path in notebooks], mine, python, COURSE_QUICK="1")
     assert "\n3 of " in run(course, "progress", "mon cours")

@@ -8,7 +8,7 @@ from course_lib.files import COURSE_ROOT
 COURSE = open_course([])
 pytestmark = pytest.mark.slow
 each_lesson = pytest.mark.parametrize("lesson", COURSE.lessons, ids=lambda lesson: lesson.name)
-# nbval moves nothing, so a last cell works the lesson's own explorers, on its own models.
+# Running a lesson moves no control, so a last cell works its explorers, on its own models.
 MOVE_EVERY_CONTROL = """
 from course_lib.display.explorer import shown
 
@@ -35,8 +35,8 @@ def read(folder, name):
 
 
 def test_all_solutions_run_in_order_with_no_stand_in(nbval, folder, capsys):
-    for lesson in COURSE.lessons:
-        nbval(read("solutions", lesson.name), folder, COURSE_NO_FALLBACK="1")
+    solutions = [read("solutions", lesson.name) for lesson in COURSE.lessons]
+    nbval(solutions, folder, COURSE_NO_FALLBACK="1")
     progress(folder)
     assert (
         f"{len(COURSE.exercises)} of {len(COURSE.exercises)} exercises pass"
@@ -47,15 +47,15 @@ def test_all_solutions_run_in_order_with_no_stand_in(nbval, folder, capsys):
 
 
 @each_lesson
-def test_a_solution_runs_alone(lesson, nbval, folder):
+def test_a_solution_runs_alone(lesson, run_quickly, folder):
     notebook = read("solutions", lesson.name)
     notebook.cells.append(nbformat.v4.new_code_cell(MOVE_EVERY_CONTROL))
-    nbval(notebook, folder, COURSE_QUICK="1")
+    run_quickly(notebook)
     assert {path.stem for path in (folder / "parts").iterdir()} == set(lesson.points)
 
 
 @each_lesson
-def test_in_an_untouched_lesson_only_the_checks_fail(lesson, nbval, folder):
+def test_in_an_untouched_lesson_only_the_checks_fail(lesson, run_quickly, folder):
     notebook = read("lessons", lesson.name)
     checks = [cell for cell in notebook.cells if cell.id.startswith("check-")]
     assert len(checks) == len(lesson.exercises)
@@ -65,5 +65,19 @@ def test_in_an_untouched_lesson_only_the_checks_fail(lesson, nbval, folder):
             "with pytest.raises(AssertionError, match=r'^\\w+: not written yet'):\n"
             f"    {cell.source}"
         )
-    nbval(notebook, folder, COURSE_QUICK="1")
+    run_quickly(notebook)
     assert not (folder / "parts").exists()
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "1 / 0",
+        "def broken(:",
+        "class Figure:\n  def _repr_png_(self): 1 / 0\nFigure()",
+        "import socket; socket.getaddrinfo('localhost', 0)",
+    ],
+)
+def test_a_quick_run_would_notice(cell, run_quickly):
+    with pytest.raises(AssertionError, match="Error"):
+        run_quickly(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell)]))

@@ -82,10 +82,10 @@ def test_an_exported_assignment_still_fetches_earlier_work(seen, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_released_lessons_run(seen, nbval, folder):
+def test_the_released_lessons_run(seen, run_quickly):
     """One whose code is still today's is run by the lessons' own tests."""
     released = sorted(Path("untouched").glob("[0-9]*.ipynb"))
     assert len(released) >= 13
     for path in released:
         if code(path) != code(COURSE_ROOT / "lessons" / path.name):
-            nbval(nbformat.read(Path("my-course", path.name), 4), folder, COURSE_QUICK="1")
+            run_quickly(nbformat.read(Path("my-course", path.name), 4))
