@@ -15,6 +15,7 @@ from course_lib.checking import Exercise
 from course_lib.errors import CourseError
 from course_lib.files import COURSE_ROOT
 from course_lib.lesson_folders import (
+    IF_OUTSIDE,
     exercises_folder,
     find_lessons,
     outside_folders,
@@ -76,7 +77,9 @@ class Course:
             return self.exercises[name]
         close = difflib.get_close_matches(str(name), self.exercises, n=1)
         advice = (
-            f"Did you mean {close[0]!r}?" if close else f"They are: {', '.join(self.exercises)}."
+            f"Did you mean {close[0]!r}?"
+            if close
+            else f"They are: {', '.join(self.exercises)}. {IF_OUTSIDE}."
         )
         raise CourseError(f"No exercise is called {name!r}. {advice}")
 

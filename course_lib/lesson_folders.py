@@ -13,6 +13,8 @@ from course_lib.errors import CourseError
 from course_lib.files import COURSE_ROOT
 
 VARIABLE = "COURSE_LESSONS"
+IF_OUTSIDE = f"If it comes from an instructor's own lessons, set {VARIABLE} to their folder"
+NAME = re.compile(r"\d\d_\w{1,60}", re.ASCII)
 
 
 def outside_folders() -> tuple[Path, ...]:
@@ -39,11 +41,11 @@ def find_lessons(outside: Iterable[Path]) -> dict[str, Path]:
                 f"{root} is not a folder of lessons: it has no exercises/lesson_*.py."
             )
         for file in files:
-            if not (named := re.fullmatch(r"lesson_((\d\d)_\w+)", file.stem, re.ASCII)):
+            if not NAME.fullmatch(name := file.stem.removeprefix("lesson_")):
                 raise CourseError(f"{file} needs a name such as lesson_50_my_topic.py.")
-            if taken := found.get(named[2]):
+            if taken := found.get(name[:2]):
                 raise CourseError(f"{file} needs another number: {taken[0]} has that one.")
-            found[named[2]] = named[1], root
+            found[name[:2]] = name, root
     return dict(found[number] for number in sorted(found))
 
 
@@ -52,7 +54,9 @@ def require_lesson(number: object, names: Iterable[str]) -> str:
     numbered = {name[:2]: name for name in names}
     if name := numbered.get(str(number).partition("_")[0].zfill(2)):
         return name
-    raise CourseError(f"There is no lesson {number!r}. They are {', '.join(numbered)}.")
+    raise CourseError(
+        f"There is no lesson {number!r}. They are {', '.join(numbered)}. {IF_OUTSIDE}."
+    )
 
 
 def built_notebook(root: Path, name: str, solved: bool = False) -> Path:

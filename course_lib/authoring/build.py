@@ -22,7 +22,7 @@ from course_lib.files import COURSE_ROOT
 from course_lib.learner.folder import WELCOME, fingerprint
 
 # The import is optional. It lets a linter, or Python, read the source as it stands.
-EXERCISE_CELL = re.compile(r"(?:from [\w.]+ import \w+\s+)?check\((\w+)\)")
+EXERCISE_CELL = re.compile(r"(?:from [\w.]+ import \w+\s+)?check\((\w+)\)(?: *#.*)?")
 KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 
 

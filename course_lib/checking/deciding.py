@@ -9,6 +9,7 @@ from torch import nn
 
 from course_lib.checking import describe
 from course_lib.checking.exercise import Case, Exercise
+from course_lib.checking.frames import own_line
 from course_lib.checking.gradients import check_gradients, trained_inputs
 from course_lib.checking.isolation import isolated
 from course_lib.checking.modules import compare_weights, weights_of
@@ -59,7 +60,10 @@ def compare_with_oracle(answer: Answer, cases: list[Case]) -> Verdict:
     for case in cases if exercise.is_module else ():
         made = replace(answer, function=weights_of).call_on((answer.function, case.init))
         if made.error is not None:
-            return crashed(case, made.error)
+            lead = "Making your module stopped with an error."
+            if not own_line(made.error):
+                lead += " Is its `def __init__` line as the lesson gave it?"
+            return crashed(case, made.error, lead)
         if verdict := compare_weights(made.value, exercise.oracle, case.init):
             return verdict
     trials = [run_trial(answer, case) for case in cases]

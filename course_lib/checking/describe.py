@@ -75,7 +75,7 @@ def table(*rows: tuple[str, str]) -> str:
 def with_axes(exercise: Exercise, name: str, tensor: Tensor) -> str:
     """Give a shape, and beside it the names that the docstring gives to its axes."""
     axes = exercise.axes.get(name)
-    if not axes:
+    if not axes or ("..." not in axes and axes.count(",") + 1 != tensor.ndim):
         return shape(tensor)
     return f"{shape(tensor)}, which is ({axes}{',' if axes.isalnum() else ''})"
 

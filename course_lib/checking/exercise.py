@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -29,6 +29,10 @@ class Case:
 
 
 def case(*args: Any, **settings: Any) -> Case:
+    if unknown := settings.keys() - {own.name for own in fields(Case)}:
+        raise CourseError(
+            f"`case` takes the answer's arguments in order, so leave out `{min(unknown)}=`."
+        )
     return Case(args, **settings)
 
 

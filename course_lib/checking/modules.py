@@ -26,8 +26,9 @@ def compare_weights(mine: dict[str, Tensor], oracle: Any, init: dict[str, Any]) 
     if mine.keys() != wanted.keys():
         return refuse(
             "wrong-weights",
-            f"{made}, the weights are not those that the docstring names. A tensor counts as a "
-            "weight only if it is an `nn.Parameter` that is kept on `self`, and layers in a list "
+            f"{made}, the weights are not those that the docstring names. Compare the lists "
+            "below. A layer's `bias` is a weight too. A tensor counts as one "
+            "only if it is an `nn.Parameter` that is kept on `self`, and layers in a list "
             "count only if that is an `nn.ModuleList`.",
             f"  yours   {', '.join(mine) or 'none'}",
             f"  wanted  {', '.join(wanted) or 'none'}",

@@ -25,13 +25,21 @@ def run(arguments: argparse.Namespace) -> int:
     outside = () if root == COURSE_ROOT else tuple(dict.fromkeys([*outside_folders(), root]))
     course = open_course(outside)
     lessons = [lesson for lesson in course.lessons if lesson.root == root]
-    for exercise in (exercise for lesson in lessons for exercise in lesson.exercises):
-        try_out(exercise)
-    for path, text in generated(course, root).items():
-        if not path.exists() or path.read_bytes() != text.encode():
-            write_atomically(path, text)
-            print(f"wrote {path.relative_to(root)}")
-    _grade_solutions(outside, root, [lesson.name for lesson in lessons])
+    for lesson in lessons:
+        try_out(course, lesson)
+    before: dict[Path, bytes | None] = {}
+    try:
+        for path, text in generated(course, root).items():
+            if (old := path.read_bytes() if path.exists() else None) != text.encode():
+                before[path] = old
+                write_atomically(path, text)
+        _grade_solutions(outside, root, [lesson.name for lesson in lessons])
+    except BaseException:  # or `course start` would hand out a lesson that cannot be passed
+        for path, old in before.items():
+            path.unlink(missing_ok=True) if old is None else write_atomically(path, old)
+        raise
+    for path in before:
+        print(f"wrote {path.relative_to(root)}")
     if outside and root not in outside_folders():
         print(f"To use these lessons, set the environment variable {VARIABLE} to {root}")
     return 0
@@ -52,6 +60,9 @@ def _grade_solutions(outside: tuple[Path, ...], root: Path, lessons: list[str]) 
             f"{name}: {mark.message}" for name, mark in grade.marks.items() if not mark.passed
         ]
         if faults or not grade.marks:
-            lead = f"In solutions/{grade.file}, your own answer does not pass."
+            lead = (
+                f"Your own answer does not pass in {grade.file}, so nothing was built. There it "
+                "has only the earlier answers, and what the first code cell imports, sets or loads."
+            )
             raise CourseError("\n".join([lead, *(faults or [grade.status])]))
         print(f"{grade.lesson}: the solution scores {grade.score} of {grade.max_score}")

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -50,6 +51,11 @@ def explain(verdict: Verdict, answer: Answer, seed: int, earlier: Sequence[Exerc
     message = cause.message
     if inspect.isclass(answer.exercise.oracle):
         message = re.sub(r"\b([Yy]our) function\b", r"\1 code", message)
+    if answer.exercise.use and verdict.evidence:
+        lines = textwrap.dedent(inspect.getsource(answer.exercise.use)).splitlines()
+        message += "\n".join(
+            ["\nThe check works your class like this:", *(f"  {x}" for x in lines)]
+        )
     return replace(
         verdict, message=message, mistake=cause.mistake, status=cause.status, evidence=None
     )

@@ -51,7 +51,8 @@ def grade_class(
         grader = Grader(settings, read_outline(outside, settings), lessons, records)
         results = _grade(grader, students, jobs)
     _note_namesakes(results)
-    set_work = lessons or list(filter(None, [usual_lesson(results)]))
+    usual = usual_lesson(results)
+    set_work = lessons or [name for name in grader.outline.points if name == usual]
     if len(set_work) == 1:  # then a PDF was meant as that lesson too
         for grade in (grade for result in results for grade in result.grades if not grade.lesson):
             grade.lesson, grade.points = set_work[0], grader.outline.points[set_work[0]]

@@ -61,7 +61,7 @@ class Grader:
                 f"there are {len(distinct)} different notebooks of this lesson, and the limit is "
                 f"{COPIES}. If they are several students' work, grade that folder or zip by itself"
             )
-            return Grade(lesson, self.outline.points[lesson], cause=cause)
+            return Grade(lesson, self.outline.points.get(lesson, {}), cause=cause)
         grades = []
         for copy in distinct.values():
             grades.append((yield from self._notebook(student, copy)))
@@ -74,7 +74,7 @@ class Grader:
         return chosen
 
     def _notebook(self, student: Student, notebook: Notebook) -> Task[Grade]:
-        points = self.outline.points[notebook.lesson]
+        points = self.outline.points.get(notebook.lesson, {})
         late = notebook.path[0] in student.late
         grade = Grade(notebook.lesson, points, file=notebook.file, late=late)
         try:

@@ -13,6 +13,7 @@ from course_lib.grading import settings
 from course_lib.grading.archives import File, Unreadable, printable, zip_files
 from course_lib.grading.marks import Points
 from course_lib.learner.folder import WELCOME
+from course_lib.lesson_folders import IF_OUTSIDE, NAME
 
 MANIFEST = "submission.json"  # marks a zip as the work of `course submit`
 FORMAT = 1
@@ -129,7 +130,12 @@ def _read(file: File, data: bytes, points: Points) -> list[Notebook]:
     if sum(len(cell.source) for cell in cells) > settings.CODE_CHARACTERS:
         raise Unreadable(f"has more than {settings.CODE_CHARACTERS:,} characters in its cells")
     claimed = _within(about, "lesson")
-    lessons = _lessons("\n".join(cell.source for cell in cells), claimed, points)
+    code = "\n".join(cell.source for cell in cells)
+    is_ours = any(f"check({name})" in code for names in points.values() for name in names)
+    if not is_ours and NAME.fullmatch(str(claimed)) and claimed not in points:
+        fault = f"is of a lesson that this course lacks. {IF_OUTSIDE}"
+        return [Notebook(file.path, claimed, fault=fault)]
+    lessons = _lessons(code, claimed, points)
     if not lessons and claimed != WELCOME:
         raise Unreadable("defines none of the course's exercises")
     return [Notebook(file.path, lesson, cells) for lesson in lessons]

@@ -31,8 +31,8 @@ def check(function: Callable[..., Any]) -> None:
     """Judge your answer. If it passes, save it for later lessons; if not, say why and stop."""
     if not callable(function) or getattr(function, "__name__", "<lambda>") == "<lambda>":
         raise CourseError(
-            "check needs a function made with def, without quotes or brackets after its name, "
-            "as in check(softmax)."
+            "check needs a function made with def, or a class, without quotes or brackets after "
+            "its name, as in check(softmax)."
         )
     course = open_course()
     exercise = course.exercise(function)

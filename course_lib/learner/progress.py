@@ -7,6 +7,7 @@ from course_lib.display.roadmap import Piece, block_diagram
 from course_lib.display.sheet import Sheet
 from course_lib.errors import CourseError
 from course_lib.learner.folder import find_copies
+from course_lib.lesson_folders import IF_OUTSIDE, NAME
 from course_lib.parts.saved import read_part
 
 
@@ -29,6 +30,9 @@ def progress(folder: str | Path = ".") -> None:
     print(f"\n{len(done)} of {len(course.lesson_of)} exercises pass.")
     if following := next((name for name in course.lesson_of if name not in done), None):
         print(f"Next: {following}, in {course.lesson_of[following].name}.ipynb")
+    for name, copies in find_copies(folder).items():
+        if NAME.fullmatch(str(name)) and all(name != lesson.name for lesson in course.lessons):
+            broken.append(f"{copies[0].path.name} is not counted. {IF_OUTSIDE}.")
     for message in broken:
         print(f"\n{message}")
 

@@ -132,9 +132,14 @@ def test_it_has_its_own_roadmap_trace_hints_and_solution(lessons, capsys):
     assert re.search(r"(?s)Weights are.*class Adapter", capsys.readouterr().out)
 
 
-def test_without_the_variable_it_is_no_part_of_the_course(built, folder):
-    with pytest.raises(CourseError, match="no lesson '50'"):
+def test_without_the_variable_it_is_not_taken_for_another_lesson(built, folder, capsys):
+    with pytest.raises(CourseError, match="no lesson '50'.*set COURSE_LESSONS"):
         roadmap("50")
+    answered(built, NOTEBOOK, leaky="class Words:\n    def encode(self, text): pass")
+    for line in ("progress .", "submit .", f"grade {NOTEBOOK} --out graded"):
+        main(line.split())
+        assert "set COURSE_LESSONS" in "".join(capsys.readouterr())
+    assert ',50_adapters,,,"could not grade' in Path("graded/grades.csv").read_text("utf-8")
 
 
 def test_it_is_exported(lessons, folder):
@@ -168,9 +173,15 @@ def test_files_saved_on_windows_give_the_same_notebooks(built, folder):
         ("module", "points=1,", "points=0.5,", "whole number of points"),
         ("module", "[LEAKY, ADAPTER]", "[leaky, Adapter]", "not their answers"),
         ("module", "leaky", "silu", "needs another name: 08_swiglu has silu"),
-        ("module", '"rank": 3', '"rang": 3', "Adapter: drawing its cases raised TypeError"),
+        ("module", '"rank": 3', '"rang": 3', "Adapter: making it with each case's `init=`"),
         ("module", "normal(2, 4, 6)", "normal(2, 4, 5)", "your own answer on case 2"),
         ("module", '"""Keep each', '# """Keep each', "leaky needs a docstring"),
+        ("module", "4), 0.25)", "4), slope=0.25)", "leave out `slope=`"),
+        ("module", "case(draw.normal(3, 4), 0.25)", "(1, 2)", "a list of one `case"),
+        ("module", "lambda x, slope=0.1:", "lambda x:", "'plain-relu' raised TypeError"),
+        ("module", "x.relu()", "leaky(x, slope)", "'plain-relu' is right on every case"),
+        ("module", "x, slope * x)", "x, slope * x).numpy()", "plain values, and not ndarray"),
+        ("module", "leaky(x @ w)", "leaky(w @ x)", "running its trace raised RuntimeError"),
         ("source", "check(leaky)", "check(leeky)", "It has them for: leeky, Adapter"),
         ("source", "Tensor, nn", "Tensor", "(?s)does not pass.*name 'nn' is not defined"),
         ("name", "50", "03", "needs another number: 03_attention"),
@@ -178,10 +189,11 @@ def test_files_saved_on_windows_give_the_same_notebooks(built, folder):
     ],
 )
 def test_an_authors_slip_is_named(folder, capsys, where, old, new, message):
-    files = {"module": MODULE, "source": SOURCE, "name": "50_adapters"}
+    files = {"module": MODULE + TRACE, "source": SOURCE, "name": "50_adapters"}
     write(folder, **files | {where: files[where].replace(old, new)})
     assert main(["build", "."]) == 1
     assert re.search(message, capsys.readouterr().err)
+    assert not list(folder.rglob("*.ipynb"))
 
 
 @pytest.mark.parametrize("command", ["start --no-launch", "submit .", "export-nbgrader out"])

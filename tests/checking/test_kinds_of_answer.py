@@ -94,7 +94,8 @@ def test_another_way_of_writing_it_passes_and_the_oracle_itself_does_not(exercis
         (SCALED, "self.gain * x", "x", "yours"),  # at its start, the gain changes nothing
         (SCALED, "self.gain * x", "self.gain.data * x", "back to `self.gain`"),
         (SCALED, "def forward", "def foward", "forward"),
-        (TALLY, "sum(self.seen)", "n", "yours"),
+        (SCALED, "self, width", "self, d", "as the lesson gave it"),
+        (TALLY, "sum(self.seen)", "n", "cls().add"),
         (TALLY, "def add", "def plus", "no attribute 'add'"),
         (TALLY, "return sum(self.seen)", "raise NotImplementedError", "`Tally.add` is not written"),
     ],
