@@ -5,17 +5,18 @@ The second is the slow path, because the whole catalogue is tried. Exits with 1 
 the limit in processor time, which another busy program disturbs far less than the clock.
 """
 
+import inspect
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 import torch
 
 from course_lib import judge
 from course_lib.course import open_course
+from course_lib.linker import build
 
 COURSE = open_course([])
 LIMIT = 0.3  # seconds
@@ -24,7 +25,8 @@ REPEATS = 5
 
 def own_copy(function: Callable[..., Any]) -> Callable[..., Any]:
     """The same code as a learner's would be: not the reference itself, and watched line by line."""
-    return FunctionType(function.__code__.replace(co_filename="<cell>"), function.__globals__)
+    scope = {**function.__globals__, "__name__": "__main__"}
+    return build(function.__name__, inspect.getsource(function), scope)
 
 
 def spoil(value: Any) -> Any:

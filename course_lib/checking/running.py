@@ -53,7 +53,8 @@ class _Tracer:
 
     def on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
         code = frame.f_code
-        if code.co_filename == self.file and f"{code.co_qualname}.".startswith(f"{self.name}."):
+        owner = code.co_qualname.rsplit(".", 1)[0]  # a function itself, or a method's class
+        if code.co_filename == self.file and owner == self.name:
             self.borrowed = True
         if not is_learners(frame):
             return None

@@ -76,7 +76,7 @@ def test_workers_can_be_spawned_as_on_windows(tmp_path, make, grade, monkeypatch
         (["cut.zip", "--out", "out"], "not a whole zip"),
         (["one.ipynb", "--out", "cut.zip"], "is a file"),
         ([".", "--out", "."], "holds the submissions"),
-        (["one.ipynb", "--out", "out", "--lesson", "13"], "no lesson '13'"),
+        (["one.ipynb", "--out", "out", "--lesson", "99"], "no lesson '99'"),
         (["one.ipynb", "--out", "out", "--memory", "50"], "Raise --memory"),
         (["one.ipynb", "--out", "out", "--column", "A"], "--gradebook"),
         (["one.ipynb", "--out", "out", "--gradebook", "none.csv"], "none.csv"),

@@ -25,6 +25,7 @@ def code(path):
 
 def test_a_learners_folder_loses_nothing_and_all_that_was_done_is_done(seen, capsys):
     before = snapshot("my-course")
+    del before[Path("my-course/Welcome.ipynb")]  # it is untouched, so a newer one replaces it
     assert main(["start", "--no-launch"]) == main(["progress"]) == 0
     assert before.items() <= snapshot("my-course").items()
     now = [line.split() for line in capsys.readouterr().out.splitlines()]
