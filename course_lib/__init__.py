@@ -22,6 +22,10 @@ _HOMES = {
 }
 
 
+def load_ipython_extension(shell: Any) -> None:
+    import_module("course_lib.kernel").attach(shell)
+
+
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'course_lib' has no attribute {name!r}")

@@ -1,6 +1,7 @@
 """The `course` command: it finds the subcommand, and turns errors into messages."""
 
 import argparse
+import errno
 import io
 import os
 import sys
@@ -23,20 +24,26 @@ COMMANDS = (
 
 
 def main(argv: list[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A console's code page may lack a letter of the folder's name.
-        sys.stdout.reconfigure(errors="replace")
+    for stream in (sys.stdout, sys.stderr):
+        # Windows gives a pipe the local code page, which has few of the world's letters.
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     # Before torch loads: its threads then sleep while they wait, and do not fight for a busy core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     arguments = _parser().parse_args(argv)
     try:
-        return arguments.run(arguments)
+        status = arguments.run(arguments)
+        print(end="", flush=True)  # here, where a full disk can still be reported
+        return status
     except CourseError as error:
         print(f"course: {error}", file=sys.stderr)
     except BrokenPipeError:  # as after `| head`
         sys.stdout = None
     except OSError as error:
-        print(f"course: {error.filename}: {error.strerror}.", file=sys.stderr)
+        cause = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
+        print(f"course: {cause}.", file=sys.stderr)
+        sys.stdout = None if error.errno == errno.ENOSPC else sys.stdout  # or Python tries again
     except KeyboardInterrupt:
         return 130
     return 1

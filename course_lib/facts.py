@@ -1,4 +1,5 @@
 """Facts that the lessons and the commands both state."""
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
+MODEL_REVISION = "93efa2f097d58c2a74874c7e644dbc9b0cee75a2"  # the one that the lessons describe
 MODEL_SIZE = "about 270 MB"

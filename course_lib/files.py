@@ -1,7 +1,9 @@
 """Where the course's own files are, and how to write a learner's file safely."""
 
 import os
+import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from course_lib.errors import CourseError
@@ -13,7 +15,7 @@ COURSE_ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACK
 
 def write_atomically(path: Path, text: str | bytes) -> None:
     """Write so that an interruption leaves the old file or the new one. Text becomes UTF-8."""
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.tmp")  # short: Windows limits a path
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -21,8 +23,18 @@ def write_atomically(path: Path, text: str | bytes) -> None:
                 file.write(text.encode("utf-8") if isinstance(text, str) else text)
                 file.flush()
                 os.fsync(file.fileno())
-            scratch.replace(path)
+            _replace(scratch, path)
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise CourseError(f"Could not write {path}: {error.strerror}.") from None
+
+
+def _replace(new: Path, old: Path) -> None:
+    """On Windows, a virus scanner or a sync program holds a fresh file open for a moment."""
+    for pause in (0.05, 0.1, 0.2, 0.4, 0.8, 1.6):
+        with suppress(PermissionError):
+            new.replace(old)
+            return
+        time.sleep(pause)
+    new.replace(old)

@@ -4,16 +4,19 @@ A folder of lessons has exercises/lesson_NN_name.py and solutions/src/NN_name.py
 notebooks that are built from them. The course's own is one, with exercises/ inside the package.
 """
 
+import json
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from course_lib.errors import CourseError
 from course_lib.files import COURSE_ROOT
 
 VARIABLE = "COURSE_LESSONS"
 IF_OUTSIDE = f"If it comes from an instructor's own lessons, set {VARIABLE} to their folder"
+FIRST_STEP = "first-step"  # the id of the cell that readies a bare host, such as Colab
 NAME = re.compile(r"\d\d_\w{1,60}", re.ASCII)
 
 
@@ -64,3 +67,9 @@ def built_notebook(root: Path, name: str, solved: bool = False) -> Path:
     if not path.is_file():
         raise CourseError(f"{path} has not been built yet. Run `course build` on {root}.")
     return path
+
+
+def lesson_code(path: Path) -> list[dict[str, Any]]:
+    """Return a built lesson's code cells, from its set-up on."""
+    cells = json.loads(path.read_bytes())["cells"]
+    return [cell for cell in cells if cell["cell_type"] == "code" and cell["id"] != FIRST_STEP]

@@ -15,6 +15,13 @@ from typing import Any
 
 Part = Callable[..., Any]
 
+# One of these that is left in a learner's part would run thousands of times.
+SILENCED = ("print", "pprint", "display")
+
+
+def say_nothing(*args: object, **kwargs: object) -> None:
+    """Stand in for `print`."""
+
 
 def outside_names(source: str) -> set[str]:
     """Find the names that the source reads, and does not define."""
@@ -43,13 +50,15 @@ def stand_in(original: Part, parts: Mapping[str, Part]) -> Part:
     return namespace[original.__name__]
 
 
-def build(name: str, source: str, parts: Mapping[str, Part]) -> Part:
+def build(name: str, source: str, parts: Mapping[str, Part], say: Part = say_nothing) -> Part:
     """Do the same for a learner's version. It has globals of its own, so helpers cannot clash."""
     filename = f"parts/{name}.py"
     # Tracebacks then quote this very source, wherever it came from.
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    namespace: dict[str, Any] = {"__name__": f"parts.{name}", **parts}
+    silence = dict.fromkeys(SILENCED, say_nothing) | {"print": say}
+    namespace: dict[str, Any] = {"__name__": f"parts.{name}", **parts, **silence}
     exec(compile(source, filename, "exec"), namespace)
+    namespace.update(silence)  # again, as it may have imported one
     return namespace[name]
 
 
@@ -58,6 +67,7 @@ def link(
     names: Iterable[str],
     source_of: Callable[[str], str | None] = lambda name: None,
     swaps: Mapping[str, Part] = {},
+    say: Part = say_nothing,
 ) -> tuple[dict[str, Part], dict[str, str]]:
     """Build the named parts and all that they call. Return them, and who wrote each.
 
@@ -87,7 +97,7 @@ def link(
             reaches[name] = reached(name, source)
             called = {part: parts[part] for part in calls(name, source)}
             parts[name] = (
-                build(name, source, called) if source else stand_in(originals[name], called)
+                build(name, source, called, say) if source else stand_in(originals[name], called)
             )
         return name
 

@@ -14,9 +14,11 @@ from hypothesis import settings
 
 from course_lib import reference
 from course_lib.facts import MODEL
+from course_lib.grading import processes
 from course_lib.models.hub import fetch
 from course_lib.models.pretrained import MODEL_FILES, SETTINGS_FILES
 from course_lib.parts.saved import part_path
+from tools.loopback_hub import loopback_hub
 from tools.quick_run import run_cells
 
 settings.register_profile("course", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -42,6 +44,15 @@ def refuse_network(event, arguments):
 sys.addaudithook(refuse_network)
 """
 _cell_numbers = itertools.count()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--spawn", action="store_true", help="start workers as Windows and macOS do")
+
+
+def pytest_configure(config):
+    if config.getoption("--spawn"):
+        processes.START_METHOD = "spawn"
 
 
 def pytest_collection_modifyitems(items):
@@ -155,3 +166,19 @@ def run_quickly(folder, request):
         assert passed, printed
 
     return run
+
+
+@pytest.fixture
+def hub(folder, monkeypatch):
+    """A model hub on loopback, and an empty cache. Set its `files` and its `fault`."""
+    with loopback_hub() as server:
+        address = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        for name, value in {
+            "ENDPOINT": address,
+            "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(folder / "cache"),
+            "HF_HUB_OFFLINE": False,
+        }.items():
+            monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
+        yield server

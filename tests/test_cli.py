@@ -3,12 +3,14 @@ import shutil
 import subprocess
 import sys
 from importlib.metadata import version
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
 from course_lib.cli import main
 from course_lib.course import open_course
+from course_lib.files import COURSE_ROOT
 
 COURSE = open_course([])
 WATCH_IMPORTS = """
@@ -90,3 +92,34 @@ def test_the_command_starts_without_torch(line, folder):
     result = subprocess.run(command, capture_output=True, encoding="utf-8")
     assert result.stdout.endswith("torch imported: False\n"), result.stdout + result.stderr
     assert not result.stderr
+
+
+def test_from_deep_inside_a_course_no_second_one_is_made(folder, monkeypatch):
+    main(["start", "mine", "--no-launch"])
+    (folder / "mine/parts/old").mkdir(parents=True)
+    for inside in ("mine/parts", "mine/parts/old"):
+        monkeypatch.chdir(folder / inside)
+        assert main(["start", "--no-launch"]) == main(["progress"]) == 0
+    assert len(list(folder.rglob("Welcome.ipynb"))) == 1
+
+
+def test_one_stray_notebook_does_not_make_a_course(folder, monkeypatch):
+    shutil.copy(COURSE_ROOT / "data/Welcome.ipynb", folder)
+    (folder / "project").mkdir()
+    monkeypatch.chdir("project")
+    assert main(["start", "--no-launch"]) == 0
+    assert (folder / "project/my-course").is_dir()
+
+
+def test_piped_output_keeps_letters_that_the_code_page_lacks(folder):
+    command = [sys.executable, "-m", "course_lib", "start", "課程", "--no-launch"]
+    variables = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert "課程" in subprocess.check_output(command, env=variables).decode()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_gets_one_line(folder):
+    command = [sys.executable, "-m", "course_lib", "start", "--no-launch"]
+    with Path("/dev/full").open("wb") as full:
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr) == (1, "course: No space left on device.\n")

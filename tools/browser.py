@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 from playwright.sync_api import Locator, Page, sync_playwright
 
 from course_lib.errors import CourseError
@@ -21,7 +22,8 @@ from course_lib.errors import CourseError
 PATIENCE = 180  # seconds
 PANEL = "window.jupyterapp.shell.currentWidget"
 SERVER = {
-    "ServerApp": {"ip": "127.0.0.1", "port": 0, "allow_root": True},
+    "ServerApp": {"ip": "127.0.0.1", "port": 0},
+    "Application": {"log_level": "ERROR"},
     "LabApp": {
         "open_browser": False,
         "expose_app_in_browser": True,
@@ -52,7 +54,7 @@ def chromium(scale: float = 1) -> Iterator[Page]:
 
 @contextmanager
 def jupyterlab(folder: Path, **variables: str) -> Iterator[str]:
-    """Serve a folder, with settings of its own. Yield the address, with {} for a notebook."""
+    """Run `course start`, as a new user. Yield the address, with {} for a notebook."""
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch)
         (home / "jupyter_config.json").write_text(json.dumps(SERVER), encoding="utf-8")
@@ -60,8 +62,9 @@ def jupyterlab(folder: Path, **variables: str) -> Iterator[str]:
         news.mkdir(parents=True)
         (news / "notification.jupyterlab-settings").write_bytes(b'{"fetchNews": "false"}')
         variables |= {"JUPYTER_CONFIG_DIR": scratch, "JUPYTER_RUNTIME_DIR": scratch}
-        command = [sys.executable, "-m", "jupyterlab", "--log-level=ERROR"]
-        with subprocess.Popen(command, cwd=folder, env=os.environ | variables) as server:
+        command = [sys.executable, "-m", "course_lib", "start", str(folder.absolute())]
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(command, env=os.environ | variables, stdout=quiet) as server:
             try:
                 deadline = time.monotonic() + PATIENCE
                 while not list(home.glob("jpserver-*-open.html")):  # written after the .json
@@ -71,7 +74,8 @@ def jupyterlab(folder: Path, **variables: str) -> Iterator[str]:
                 about = json.loads(next(home.glob("jpserver-*.json")).read_bytes())
                 yield f"{about['url']}lab/tree/{{}}?reset&token={about['token']}"
             finally:
-                server.terminate()
+                for lab in psutil.Process(server.pid).children() if server.poll() is None else ():
+                    lab.terminate()
 
 
 class Notebook:
@@ -110,6 +114,12 @@ class Notebook:
         self.command("notebook:run-cell")
         self.page.wait_for_function(f"{PANEL}.content.activeCell.model.executionCount !== null")
         return cell.locator(".jp-OutputArea").first
+
+    def write(self, name: str, text: str) -> None:
+        """Type over all the text of a cell."""
+        self.cell(name).locator(".cm-content").click()
+        self.page.keyboard.press("ControlOrMeta+A")
+        self.page.keyboard.insert_text(text)
 
     def answer(self, exercise: str, line: str) -> Locator:
         """Type over the last line of an exercise, run it, and return what its check shows."""

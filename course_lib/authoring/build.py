@@ -20,6 +20,7 @@ from course_lib.course import Course, Lesson
 from course_lib.errors import CourseError
 from course_lib.files import COURSE_ROOT
 from course_lib.learner.folder import WELCOME, fingerprint
+from course_lib.lesson_folders import FIRST_STEP
 
 # The import is optional. It lets a linter, or Python, read the source as it stands.
 EXERCISE_CELL = re.compile(r"(?:from [\w.]+ import \w+\s+)?check\((\w+)\)(?: *#.*)?")
@@ -32,10 +33,13 @@ def generated(course: Course, root: Path) -> dict[Path, str]:
     words = {"COURSE_MAP": _course_map(lessons), "MODEL_SIZE": facts.MODEL_SIZE}
     files = {}
     if root == COURSE_ROOT:
-        files[root / "data" / f"{WELCOME}.ipynb"] = _notebook(WELCOME, _read(root, WELCOME, words))
+        welcome = _with_first_step(_read(root, WELCOME, words))
+        files[root / "data" / f"{WELCOME}.ipynb"] = _notebook(WELCOME, welcome)
     for lesson in lessons:
         for folder, solved in (("lessons", False), ("solutions", True)):
             cells = _with_answers(lesson, _read(root, lesson.name, words), solved)
+            # It installs the course alone, which is not enough for an instructor's own lesson.
+            cells = _with_first_step(cells) if root == COURSE_ROOT else cells
             files[root / folder / f"{lesson.name}.ipynb"] = _notebook(lesson.name, cells, solved)
     return files
 
@@ -72,6 +76,15 @@ def _with_answers(lesson: Lesson, written: list[NotebookNode], solved: bool) -> 
     return cells
 
 
+def _with_first_step(cells: list[NotebookNode]) -> list[NotebookNode]:
+    """Put the cell that readies a bare host before the first code, folded in Jupyter and Colab."""
+    source = (COURSE_ROOT / "data" / "first_step.py").read_text(encoding="utf-8").strip()
+    step = new_code_cell(source, metadata={"jupyter": {"source_hidden": True}, "cellView": "form"})
+    step.id = FIRST_STEP
+    place = next(i for i, cell in enumerate(cells) if cell.cell_type == "code")
+    return [*cells[:place], step, *cells[place:]]
+
+
 def _graded_cell(source: str, grade_id: str, points: int | None = None) -> NotebookNode:
     is_check = points is not None
     about: dict[str, Any] = {"schema_version": 3, "grade_id": grade_id, "task": False}
@@ -84,7 +97,7 @@ def _graded_cell(source: str, grade_id: str, points: int | None = None) -> Noteb
 def _notebook(name: str, cells: list[NotebookNode], solved: bool = False) -> str:
     # An id follows from the cell's own text, so that an edit elsewhere does not disturb it.
     uses: Counter[str] = Counter()
-    for cell in cells:
+    for cell in (cell for cell in cells if cell.id != FIRST_STEP):
         stem = hashlib.sha256(cell.source.encode()).hexdigest()[:8]
         uses[stem] += 1
         cell.id = cell.metadata.get("nbgrader", {}).get("grade_id", f"{stem}-{uses[stem]}")

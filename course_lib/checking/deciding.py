@@ -35,8 +35,21 @@ def decide(exercise: Exercise, answer: Any, seed: int = 0) -> Verdict:
         )
     examine = exercise.examine or compare_with_oracle
     with isolated(seed):
-        cases = exercise.draw_cases(seed)
-        return guarded(lambda: examine(Answer(exercise, answer), cases))
+        cases, watched = exercise.draw_cases(seed), Answer(exercise, answer)
+        verdict = guarded(lambda: examine(watched, cases))
+        return replace(verdict, printed=_printed(watched, verdict))
+
+
+def _printed(answer: Answer, verdict: Verdict) -> str:
+    """Quote what was printed on the input that the answer failed on. If it passed, on any."""
+    if verdict.passed:
+        calls = [call for call in answer.calls if call[1]][:1]
+    elif isinstance(trials := verdict.evidence, list):
+        latest = zip(answer.calls[-len(trials) :], trials, strict=True)
+        calls = [call for call, trial in latest if not trial.right][:1]
+    else:
+        calls = answer.calls[-1:]
+    return "".join(describe.printout(answer.exercise, *call) for call in calls)
 
 
 def guarded(conclude: Callable[[], Verdict]) -> Verdict:

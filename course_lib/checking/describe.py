@@ -1,5 +1,6 @@
 """Putting inputs and results into a message. Every example line starts with two spaces."""
 
+import inspect
 import reprlib
 from typing import Any
 
@@ -11,6 +12,7 @@ from course_lib.checking.values import agrees, is_plain_tensor, leaves, paired, 
 
 MAX_SHOWN = 30  # numbers, over all the inputs; past that, only their shapes are given
 ROW_LENGTH = 6
+PRINTED_LINES = 15
 
 _short = reprlib.Repr()
 _short.maxlist = _short.maxtuple = 14
@@ -70,6 +72,21 @@ def headline(error: BaseException) -> str:
 def table(*rows: tuple[str, str]) -> str:
     width = max((len(label) for label, _ in rows), default=0)
     return "\n".join(f"  {label:<{width}}  {text}" for label, text in rows)
+
+
+def printout(exercise: Exercise, args: tuple[Any, ...], printed: str) -> str:
+    """Quote the start of what one call printed, and say by its arguments which call it was."""
+    if not printed.strip():
+        return ""
+    given = [
+        f"`{name}` of shape {shape(value)}"
+        for name, value in zip(inspect.signature(exercise.oracle).parameters, args, strict=False)
+        if isinstance(value, Tensor) and not inspect.isclass(exercise.oracle)
+    ]
+    lines = [f"  {line[:200]}" for line in printed.splitlines()]
+    lines[PRINTED_LINES:] = ["  ... and more"] * (len(lines) > PRINTED_LINES)
+    lead = f"Given {', '.join(given[:3])}, your code printed:" if given else "Your code printed:"
+    return "\n".join([lead, *lines])
 
 
 def with_axes(exercise: Exercise, name: str, tensor: Tensor) -> str:

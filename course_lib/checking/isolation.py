@@ -11,8 +11,15 @@ import torch
 from course_lib.seeding import seeded
 
 
-class _Sink(io.StringIO):
+class Sink(io.StringIO):
+    """Keeps the start of what is written to it, and drops the rest."""
+
+    def __init__(self, room: int = 0) -> None:
+        super().__init__()
+        self.room = room
+
     def write(self, text: str) -> int:
+        super().write(text[: self.room - self.tell()])
         return len(text)
 
 
@@ -24,8 +31,8 @@ def isolated(seed: int) -> Iterator[None]:
         torch.set_default_dtype(torch.float32)
         with (
             seeded(seed),
-            redirect_stdout(_Sink()),
-            redirect_stderr(_Sink()),
+            redirect_stdout(Sink()),
+            redirect_stderr(Sink()),
             warnings.catch_warnings(action="ignore"),
             np.errstate(all="ignore"),
             torch.inference_mode(False),

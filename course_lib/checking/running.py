@@ -3,8 +3,8 @@
 import dis
 import sys
 import time
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
+from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
@@ -14,12 +14,14 @@ from torch.overrides import TorchFunctionMode
 
 from course_lib.checking.exercise import Exercise, Function
 from course_lib.checking.frames import is_learners, name_of, own_line, steps
+from course_lib.checking.isolation import Sink
 from course_lib.checking.values import copy, first_changed
 from course_lib.checking.verdict import Refused, Verdict, refuse
 
 # For one call. A transformer written in scalar loops needs about a tenth of either.
 MAX_LINES = 1_000_000
 MAX_SECONDS = 10.0
+MAX_PRINTED = 4_000  # characters
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,8 @@ class Answer:
 
     exercise: Exercise
     function: Function
+    # Each call's arguments, and what it printed.
+    calls: list[tuple[tuple[Any, ...], str]] = field(default_factory=list, compare=False)
 
     def call(self, args: tuple[Any, ...]) -> Outcome:
         """Call it on copies, and note whether it changed them."""
@@ -103,8 +107,14 @@ class Answer:
         """Call it on these very objects. Raises Refused where a second call would be pointless."""
         tracer, watch = _Tracer(self.exercise), _BuiltinWatch(self.exercise.builtins)
         function, previous_tracer = self.exercise.runnable(self.function), sys.gettrace()
+        sink = Sink(MAX_PRINTED)
         try:
-            with watch if watch.names else nullcontext(), torch.enable_grad():
+            with (
+                watch if watch.names else nullcontext(),
+                torch.enable_grad(),
+                redirect_stdout(sink),
+                redirect_stderr(sink),
+            ):
                 try:
                     sys.settrace(tracer.on_call)
                     outcome = Outcome(function(*args))
@@ -114,6 +124,7 @@ class Answer:
             raise
         except BaseException as error:
             outcome = Outcome(error=error)
+        self.calls.append((args, sink.getvalue()))
         if tracer.borrowed:
             raise Refused(
                 _borrowed("borrowed-reference", f"the course's own `{self.exercise.name}`")

@@ -20,6 +20,7 @@ class Verdict:
     compared: tuple[Tensor, Tensor, Tensor] | None = field(default=None, repr=False, compare=False)
     # What went wrong, for `diagnose` to find the cause of: every Trial, or one Crash.
     evidence: Any = field(default=None, repr=False, compare=False)
+    printed: str = field(default="", repr=False, compare=False)  # on the input that it failed on
     only_gradients: bool = False  # it failed, but its values are right
 
 

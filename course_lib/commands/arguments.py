@@ -20,14 +20,19 @@ def number(kind: type, lowest: int) -> Callable[[str], float]:
 
 
 def add_folder(parser: argparse.ArgumentParser) -> None:
-    where = f"your course folder (default: the current one if it is one, else ./{DEFAULT_FOLDER})"
+    where = f"your course folder (default: the one that you are in, else ./{DEFAULT_FOLDER})"
     parser.add_argument("folder", nargs="?", metavar="DIR", help=where)
 
 
 def course_folder(given: str | None) -> Path:
-    from course_lib.learner.folder import find_copies
+    from course_lib.learner.folder import WELCOME, find_copies
 
     if given is not None:
         return Path(given).expanduser()
-    is_course = find_copies(Path()) or any(Path("parts").glob("*.py"))
-    return Path() if is_course else Path(DEFAULT_FOLDER)
+    if find_copies(Path()) or any(Path("parts").glob("*.py")):
+        return Path()
+    # One lesson that was saved in a home folder does not make all that is under it a course.
+    for folder in [Path(DEFAULT_FOLDER), *Path.cwd().parents]:
+        if len(copies := find_copies(folder)) > 1 and WELCOME in copies:
+            return folder
+    return Path(DEFAULT_FOLDER)

@@ -14,6 +14,8 @@ from typing import Any
 from course_lib.commands.arguments import number
 from course_lib.errors import CourseError
 
+PRINTS = 20  # times that a learner's parts may print, in one command
+
 # The new ids, which are computed as they are asked for, and what turns them into text.
 Writing = tuple[Iterator[int], Callable[[Iterable[int]], Iterator[str]]]
 
@@ -47,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     from course_lib.runs.model_in_training import arithmetic
     from course_lib.seeding import seeded
 
-    load, out, folder = Loader(), sys.stdout, Path(arguments.model).expanduser()
+    load, out, folder = Loader(prints=PRINTS), sys.stdout, Path(arguments.model).expanduser()
     is_trained = holds_run(folder) and not (folder / "config.json").exists()
     # The labels, and anything that a learner's parts print, must not mix with the text.
     with (
@@ -87,7 +89,7 @@ def _trained(load: Callable[..., Any], arguments: argparse.Namespace) -> Writing
 
 
 def _pretrained(load: Callable[..., Any], arguments: argparse.Namespace) -> Writing:
-    from course_lib.models.pretrained import read_pretrained
+    from course_lib.models.pretrained import with_weights, without_weights
     from course_lib.models.writer import Writer, spell
 
     folder = Path(arguments.model).expanduser()
@@ -96,10 +98,10 @@ def _pretrained(load: Callable[..., Any], arguments: argparse.Namespace) -> Writ
             f"There is no model in {folder}. One from course train has a run.json, and a "
             "pretrained one has a config.json."
         )
-    model = read_pretrained(arguments.model)
+    model = without_weights(arguments.model)
     ids = model.encode(arguments.prompt)
     model.require_room(ids.shape[1] + arguments.tokens)
-    model = model.in_pairs(load("halves_to_pairs"))
+    model = with_weights(model, arguments.model).in_pairs(load("halves_to_pairs"))
     writer = Writer(load, model)
     new_ids = writer.write(ids, arguments.tokens, arguments.temperature, arguments.top_k)
     return new_ids, functools.partial(spell, model, ids)

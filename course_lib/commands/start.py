@@ -8,6 +8,7 @@ import sys
 import sysconfig
 
 from course_lib.commands.arguments import add_folder, course_folder
+from course_lib.files import COURSE_ROOT
 from course_lib.lesson_folders import as_variable, find_lessons, outside_folders
 
 
@@ -29,11 +30,9 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     print("Opening JupyterLab. Keep this window open; Ctrl-C twice stops it.", flush=True)
     welcome = find_copies(folder)[WELCOME][-1].path.name
-    # So that JupyterLab's terminals find `course`, though its environment was never activated.
-    path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     command = [sys.executable, "-m", "jupyterlab", f"./{welcome}"]
     # Its kernels start in another folder, so the outside lessons are named by their full paths.
-    variables = os.environ | {"PATH": path} | as_variable(outside)
+    variables = os.environ | _search_paths() | as_variable(outside)
     lab = subprocess.Popen(command, cwd=folder, env=variables)
     # Ctrl-C reaches JupyterLab too, and it asks before it shuts down.
     previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -41,3 +40,17 @@ def run(arguments: argparse.Namespace) -> int:
         return lab.wait()
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def _search_paths() -> dict[str, str]:
+    """Give JupyterLab the course's kernel and defaults, and let its terminals find `course`."""
+    jupyter = str(COURSE_ROOT / "data" / "jupyter")
+    ours = {
+        "PATH": sysconfig.get_path("scripts"),
+        "JUPYTER_PATH": jupyter,
+        "JUPYTER_CONFIG_PATH": jupyter,
+    }
+    return {
+        name: os.pathsep.join(filter(None, [first, os.environ.get(name)]))
+        for name, first in ours.items()
+    }

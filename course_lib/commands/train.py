@@ -6,8 +6,6 @@ import json
 import math
 import os
 import re
-import shlex
-import subprocess
 import sys
 import traceback
 from collections.abc import Iterator
@@ -15,8 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from course_lib.commands.arguments import number
-from course_lib.commands.generate import label
+from course_lib.commands.generate import PRINTS, label
 from course_lib.errors import CourseError
+from course_lib.wording import counted, pasteable
 
 if TYPE_CHECKING:
     from course_lib.runs.job import Job
@@ -54,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         checkpoint.require_room(folder, arguments.overwrite)
     # The labels, and anything that a learner's parts print, must not mix with the result.
     with contextlib.redirect_stdout(sys.stderr), _naming_the_part(arguments.device):
-        load = Loader()
+        load = Loader(prints=PRINTS)
         job = _job(load, arguments, folder)
         label(load)
         if folder is None:
@@ -181,8 +180,8 @@ def _summary(job: "Job", folder: Path) -> str:
     )
     kept = f" The weights are from step {record.best_step:,}, which did best."
     return (
-        f"\n{sample}\n\nValidation loss {record.val_loss:.3f}, after {record.step:,} steps and "
-        f"{record.train_seconds:.1f} s of training."
+        f"\n{sample}\n\nValidation loss {record.val_loss:.3f}, "
+        f"after {counted(record.step, 'step')} and {record.train_seconds:.1f} s of training."
         f"{kept if record.best_step < record.step else ''}\n"
         f"The model is in {folder}, with {PLOT} and {SAMPLES}. To write more: {write}"
     )
@@ -192,4 +191,4 @@ def _command(*words: str | Path) -> str:
     """Spell a command so that it can be pasted into this system's shell."""
     # A path that starts with a dash would be read as an option.
     plain = [str(w.absolute() if isinstance(w, Path) and str(w)[0] == "-" else w) for w in words]
-    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["course", *plain])
+    return pasteable("course", *plain)

@@ -204,9 +204,9 @@ MEANINGS = (
     ),
     (
         "not-in-list",
-        r"^ValueError: (.*) is not in list",
-        "`.index` takes an item and finds its place, and {0} is not an item of that list. Square "
-        "brackets go the other way, from a place to an item. What does your loop give you?",
+        r"^ValueError: (?:.* is|list\.index\(x\): x) not in list",  # the second from Python 3.14
+        "`.index` takes an item and finds its place, and what it was given is not in that list. "
+        "Square brackets go the other way, from a place to an item. What does your loop give you?",
     ),
     (
         "mask-as-index",

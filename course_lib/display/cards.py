@@ -12,25 +12,28 @@ from course_lib.display.palette import BLUE, GREEN, GREY, ORANGE, RED
 COLOURS = {"good": GREEN, "bad": RED, "warning": ORANGE, "note": BLUE, "quiet": GREY}
 
 
-def card(headline: str, body: str, tone: str, footer: str = "") -> None:
-    """Show a message. In it, `backticks` mark code and an indented line is set as it stands."""
-    plain = "\n".join(filter(None, [headline, body, footer]))
+def card(headline: str, body: str, tone: str, footer: str = "", folded: str = "") -> None:
+    """Show a message. In it, `backticks` mark code and an indented line is set as it stands.
+
+    Of `folded`, only the first line shows until it is clicked.
+    """
+    plain = "\n".join(filter(None, [headline, body, footer, folded]))
     if get_ipython() is None:
         print(plain)
     else:
-        display({"text/plain": plain, "text/html": as_html(headline, body, tone, footer)}, raw=True)
+        page = as_html(headline, body, tone, footer, folded)
+        display({"text/plain": plain, "text/html": page}, raw=True)
 
 
-def as_html(headline: str, body: str, tone: str, footer: str = "") -> str:
+def as_html(headline: str, body: str, tone: str, footer: str = "", folded: str = "") -> str:
     pieces = [f"<strong>{html.escape(headline)}</strong>"] if headline else []
-    for indented, lines in itertools.groupby(body.split("\n"), lambda line: line.startswith("  ")):
-        if indented:
-            text = html.escape("\n".join(line[2:] for line in lines))
-            pieces.append(f'<pre style="margin:.4em 1em;background:none">{text}</pre>')
-        else:
-            pieces += [_paragraph(line) for line in lines if line]
-    if footer:
-        pieces.append(_paragraph(footer, "opacity:.75"))
+    pieces += [_text(body), f'<div style="opacity:.75">{_text(footer)}</div>']
+    if folded:
+        summary, _, rest = folded.partition("\n")
+        pieces.append(
+            '<details style="font-size:.9em"><summary style="opacity:.75;cursor:pointer">'
+            f"{_marked(summary)}</summary>{_text(rest)}</details>"
+        )
     # The tint is translucent and the text colour is inherited, to suit light and dark themes.
     colour = COLOURS[tone]
     style = f"border-left:4px solid {colour};background:{colour}18;padding:.4em .8em;max-width:58em"
@@ -40,6 +43,16 @@ def as_html(headline: str, body: str, tone: str, footer: str = "") -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(pieces)}</div>'
 
 
-def _paragraph(text: str, style: str = "") -> str:
-    marked = re.sub("`([^`]+)`", r"<code>\1</code>", html.escape(text))
-    return f'<div style="margin:.25em 0;{style}">{marked}</div>'
+def _text(text: str) -> str:
+    pieces = []
+    for indented, lines in itertools.groupby(text.split("\n"), lambda line: line.startswith("  ")):
+        if indented:
+            code = html.escape("\n".join(line[2:] for line in lines))
+            pieces.append(f'<pre style="margin:.4em 1em;background:none">{code}</pre>')
+        else:
+            pieces += [f'<div style="margin:.25em 0">{_marked(x)}</div>' for x in lines if x]
+    return "".join(pieces)
+
+
+def _marked(line: str) -> str:
+    return re.sub("`([^`]+)`", r"<code>\1</code>", html.escape(line))

@@ -12,7 +12,13 @@ from course_lib.display.sheet import WIDTH, Sheet, notice
 from course_lib.errors import CourseError
 from course_lib.seeding import repeatable
 
-WITHOUT_WIDGETS = "Run this cell in JupyterLab to get the controls for this picture."
+WIDGET = "application/vnd.jupyter.widget-view+json"
+WITHOUT_WIDGETS = "This is a still picture. Run this cell to get its controls."
+# A widget does not outlive its kernel, and JupyterLab writes an error where it stood.
+HIDE_DEAD_WIDGET = (
+    '<style>.jp-OutputArea:has([class^="still-"]) '
+    ".jp-OutputArea-output.jupyter-widgets:not(:has(*)){display:none}</style>"
+)
 
 # Widgets live until they are closed, so running a cell again closes what it showed before.
 shown: dict[tuple[str | None, str], "Explorer"] = {}
@@ -49,8 +55,11 @@ class Explorer:
         if shown.get(place, self) is not self:
             shown[place].close()
         shown[place] = self
-        display(self._box._repr_mimebundle_() | {"text/plain": WITHOUT_WIDGETS}, raw=True)
-        display(self.picture.still(self._id), raw=True)
+        # Written out, as ipywidgets 7 has no method that gives it.
+        view = {"version_major": 2, "version_minor": 0, "model_id": self._box.model_id}
+        display({WIDGET: view, "text/plain": ""}, raw=True)
+        still = self.picture.still(self._id, WITHOUT_WIDGETS)
+        display(still | {"text/html": HIDE_DEAD_WIDGET + still["text/html"]}, raw=True)
 
     def close(self) -> None:
         for widget in (*self._box.children, self._box):

@@ -91,7 +91,8 @@ def bars(
         sheet.box(left, y, length, 18, BLUE)
         if before:
             sheet.box(left, y, width * before[i], 18, edge=ORANGE, thickness=2)
-            length = max(length, width * before[i])
+            # The number belongs at the end of the bar, even where that is inside the outline.
+            sheet.box(left + length + 4, y + 2, 34, 14, "white")
         sheet.text(left + length + 6, y + 9, number(chance), "start", size=12)
     sheet.line([(left, upper - 3), (left, upper + 24 * len(chances) - 3)], GREY, 1)
 

@@ -142,11 +142,13 @@ class Sheet:
         """Write the figure as an SVG file, for a slide."""
         write_atomically(Path(path), self.svg())
 
-    def still(self, css_class: str = "") -> dict[str, str]:
+    def still(self, css_class: str = "", caption: str = "") -> dict[str, str]:
         """Return the figure as an ordinary output of a notebook cell."""
         source = "data:image/svg+xml;base64," + base64.b64encode(self.svg().encode()).decode()
         image = f'<img src="{source}" alt="{html.escape(self.alt)}" width="{WIDTH}"/>'
-        return {"text/html": f'<div class="{css_class}">{image}</div>', "text/plain": self.alt}
+        under = f"<div><em>{html.escape(caption)}</em></div>" if caption else ""
+        page = f'<div class="{css_class}">{image}{under}</div>'
+        return {"text/html": page, "text/plain": f"{self.alt} {caption}".strip()}
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return self.still()

@@ -1,13 +1,13 @@
 """The course's downloads: are they here, fetching them ahead, and carrying them on a stick."""
 
 import json
-import shutil
 from pathlib import Path
 
 from course_lib.doctor.finding import Finding, command, first_line
 from course_lib.errors import CourseError
 from course_lib.facts import MODEL, MODEL_SIZE
-from course_lib.files import COURSE_ROOT
+from course_lib.files import COURSE_ROOT, write_atomically
+from course_lib.models import hub
 
 FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safetensors")
 IN_CACHE = "models--" + MODEL.replace("/", "--")
@@ -27,18 +27,10 @@ def model() -> Finding:
 
 def download_model() -> None:
     """Fetch whichever of the model's files are missing or damaged."""
-    from huggingface_hub import snapshot_download
-
-    try:
-        if _faults(_model_cache()):
-            snapshot_download(MODEL, allow_patterns=list(FILES))
-        if damaged := list(_faults(_model_cache())):
-            snapshot_download(MODEL, allow_patterns=damaged, force_download=True)
-    except Exception as error:  # the hub's client lets its HTTP library's own errors through
-        raise CourseError(
-            f"{MODEL} could not be downloaded. Check the network, and that HF_HUB_OFFLINE is not "
-            f"set, and try again. ({first_line(error)})"
-        ) from None
+    if _faults(_model_cache()):
+        hub.download(MODEL, list(FILES))
+    if damaged := list(_faults(_model_cache())):
+        hub.download(MODEL, damaged, again=True)
 
 
 def download_texts() -> None:
@@ -68,14 +60,12 @@ def _require_model(cache: Path, advice: str) -> None:
 
 
 def _copy(models: Path, new_models: Path, texts: Path, new_texts: Path) -> None:
-    # The reference to the snapshot goes last, so that a copy that is cut off is not found.
     files = [*(Path(str(_find(models, name))) for name in FILES), models / IN_CACHE / "refs/main"]
     copies = {file: new_models / file.relative_to(models) for file in files}
     copies |= {texts / f"{name}.txt": new_texts / f"{name}.txt" for name in _texts()}
     for source, copy in copies.items():
         if source.exists() and not (copy.exists() and copy.samefile(source)):
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, copy)
+            write_atomically(copy, source.read_bytes())
 
 
 def _faults(cache: Path) -> dict[str, str]:
@@ -98,10 +88,8 @@ def _faults(cache: Path) -> dict[str, str]:
 
 
 def _find(cache: Path, name: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    found = try_to_load_from_cache(MODEL, name, cache_dir=cache)
-    return Path(found) if isinstance(found, str) else None
+    folder = hub.in_cache(MODEL, cache)
+    return folder / name if folder and (folder / name).exists() else None
 
 
 def _model_cache() -> Path:

@@ -1,9 +1,10 @@
 """What a check found, and the words to put it in."""
 
-import shlex
 import sys
 from dataclasses import dataclass
 from typing import Literal
+
+from course_lib.wording import pasteable
 
 
 @dataclass(frozen=True)
@@ -15,10 +16,7 @@ class Finding:
 
 def command(module: str, *arguments: str) -> str:
     """Write a command for this very Python, ready to paste: its environment may not be active."""
-    words = [sys.executable, "-m", module, *arguments]
-    if sys.platform == "win32":
-        return "  " + " ".join(f'"{word}"' if set(word) & set(" <>&") else word for word in words)
-    return "  " + shlex.join(words)
+    return "  " + pasteable(sys.executable, "-m", module, *arguments)
 
 
 def first_line(error: BaseException) -> str:

@@ -7,7 +7,7 @@ from importlib import metadata
 
 from course_lib.doctor.finding import Finding, command
 
-NEWEST_PYTHON = (3, 13)
+NEWEST_PYTHON = (3, 14)
 SECONDS = 180  # a first import can be slow: a virus scanner may read every file
 
 TRY_TORCH = """

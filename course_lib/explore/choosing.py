@@ -12,12 +12,13 @@ from course_lib.display.palette import BLUE, FAINT, GREY, ORANGE
 from course_lib.display.panels import Frame, bars, grid, number, visible
 from course_lib.display.sheet import Sheet, printable, text_width
 from course_lib.errors import CourseError
-from course_lib.explore.text_limits import last
+from course_lib.explore.text_limits import first, last
 from course_lib.lab import Lab, Run
 from course_lib.models.pretrained import Pretrained
 
 TEMPERATURES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1, 1.25, 1.5, 2, 3, 5, 10)
 SCORES = {"sat": 2.0, "ran": 1.0, "flew": 0.0, "sang": -0.5, "of": -2.0}
+MOST_TOKENS, MOST_CHARACTERS = 256, 2000  # of a typed prompt: reading them takes about a second
 LETTERS = " abcdefghijklmnopqrstuvwxyz"
 
 
@@ -54,7 +55,7 @@ def bigram(probabilities: Tensor, vocab: list[str]) -> Explorer:
 
 
 def bigram_figure(probabilities: Tensor, vocab: list[str], text: str) -> Sheet:
-    current = last(text, 1)
+    current = first(text[-1:], 1, "character")[0]
     if current not in vocab:
         raise CourseError(f"The corpus never uses {current!r}, so the table has no row for it.")
     best = probabilities[vocab.index(current)].topk(min(12, len(vocab)))
@@ -94,9 +95,10 @@ def sampling(softmax: Callable, lab: Lab, run: Run) -> Explorer:
 def sampling_figure(
     softmax: Callable, lab: Lab, run: Run, prompt: str, temperature: float, length: int, seed: int
 ) -> Sheet:
-    prompt = last(prompt, lab.context)
+    prompt, note = last(prompt, lab.context, "characters")
     text = lab.sample(run, prompt, length, temperature, seed)
-    logits = run(lab.encode(text[-lab.context :]).unsqueeze(0))[0, -1]
+    seen, later_note = last(text, lab.context, "characters")
+    logits = run(lab.encode(seen).unsqueeze(0))[0, -1]
     return _what_follows(
         softmax,
         prompt,
@@ -104,6 +106,7 @@ def sampling_figure(
         logits,
         temperature,
         lambda ids: [visible(lab.vocab[i]) for i in ids],
+        note or later_note,
     )
 
 
@@ -111,9 +114,12 @@ def next_token(
     softmax: Callable, predict: Callable[[Tensor], Tensor], model: Pretrained
 ) -> Explorer:
     """Show a pretrained model's next token. `predict` takes (1, T) ids to (1, T, V) logits."""
-    logits_after = lru_cache(1)(
-        lambda prompt: predict(model.encode(prompt)[:, -32:])[0, -1].clone()
-    )
+
+    @lru_cache(1)
+    def logits_after(prompt: str) -> tuple[Tensor, str]:
+        ids, note = last(model.encode(prompt)[0], MOST_TOKENS, "tokens")
+        return predict(ids[None])[0, -1].clone(), note
+
     return Explorer(
         partial(next_token_figure, softmax, logits_after, model.pieces),
         prompt=text_box("prompt + Enter", "The capital of France is the city of", False),
@@ -124,12 +130,13 @@ def next_token(
 def next_token_figure(
     softmax: Callable, logits_after: Callable, pieces: Callable, prompt: str, temperature: float
 ) -> Sheet:
-    prompt = last(prompt, 200)
+    prompt, note = last(prompt, MOST_CHARACTERS, "characters")
+    logits, fewer = logits_after(prompt)
 
     def spell(ids: Tensor) -> list[str]:
         return [piece.replace(" ", "␣") for piece in pieces(ids)]
 
-    return _what_follows(softmax, prompt, "", logits_after(prompt), temperature, spell)
+    return _what_follows(softmax, prompt, "", logits, temperature, spell, fewer or note)
 
 
 def _what_follows(
@@ -139,6 +146,7 @@ def _what_follows(
     logits: Tensor,
     temperature: float,
     spell: Callable[[Tensor], Sequence[str]],
+    note: str,
 ) -> Sheet:
     best = logits.topk(min(8, len(logits))).indices
     plain, heated = softmax(logits)[best].tolist(), softmax(logits / temperature)
@@ -148,7 +156,7 @@ def _what_follows(
     about = f"At temperature {temperature:g}, its perplexity here is "
     sheet = Sheet(title, f"{about}{choices:,.1f}: as unsure as among that many equal choices.", 290)
 
-    prompt, written = printable(prompt), printable(written)
+    prompt, written = printable(prompt[-300:]), printable(written)
     while prompt != "…" and text_width(prompt + written, 15) > 700:
         prompt = "…" + prompt[2:]
     split = 20 + text_width(prompt, 15)
@@ -162,4 +170,6 @@ def _what_follows(
     bars(sheet, (140, 52), 560, chances, 125, plain)
     rest = f"All the other tokens share {number(max(0, 1 - heated[best].sum().item()))}."
     sheet.text(140, 264, f"The outlines are at temperature 1. {rest}", "start", 12, FAINT)
+    sheet.text(140, 280, note, "start", 12, bold=True)
+    sheet.about = f"{sheet.about} {note}".strip()
     return sheet

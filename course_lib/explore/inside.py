@@ -10,6 +10,7 @@ from course_lib.display.explorer import Explorer, slider, text_box
 from course_lib.display.palette import BLUE, FAINT, INK, ORANGE, PINK, RULE
 from course_lib.display.panels import Frame, grid
 from course_lib.display.sheet import Sheet
+from course_lib.errors import CourseError
 from course_lib.explore.text_limits import first
 from course_lib.models.pretrained import Pretrained
 
@@ -68,14 +69,15 @@ def banks(known: Tensor, is_river: Tensor, states_of_bank: Callable[[str], Tenso
     return Explorer(
         partial(banks_figure, known, is_river, lru_cache(1)(states_of_bank)),
         sentence=text_box("sentence + Enter", "The frog jumped off the muddy bank", False),
-        layer=slider("layer", range(len(known)), 0),
+        layer=slider("layer", range(len(known)), len(known) // 3),
     )
 
 
 def banks_figure(
     known: Tensor, is_river: Tensor, states_of_bank: Callable, sentence: str, layer: int
 ) -> Sheet:
-    sentence, note = first(sentence, 200, "characters")
+    if first(sentence, 200, "characters")[1]:  # the cut might take the "bank" with it
+        raise CourseError("The sentence is too long. Keep it to 200 characters.")
     states = torch.cat([known[layer], states_of_bank(sentence)[layer][None]])
     directions = states / states.norm(dim=-1, keepdim=True)
     nearness = directions[:-1] @ directions[-1]
@@ -85,8 +87,8 @@ def banks_figure(
         title += "as near to one sense as to the other"
     else:
         title += f"nearer to the {'rivers' if river > money else 'money'}"
-    about = f"Mean cosine similarity: {river:.3f} to the rivers, {money:.3f} to the money. {note}"
-    sheet = Sheet(title, about.strip(), 330)
+    about = f"Mean cosine similarity: {river:.3f} to the rivers, {money:.3f} to the money."
+    sheet = Sheet(title, about, 330)
 
     # The map's two directions are those in which the known banks differ most. They are found
     # without the senses, which only decide which way round the map is drawn.

@@ -112,8 +112,8 @@ def norms_figure(
     rms = [number(vector.square().mean().sqrt().item()) for vector in vectors.values()]
     at_first = normed(torch.tensor([1.0, 3.0, 5.0, 7.0]))
     layer, root = (
-        "is unchanged" if torch.allclose(before, vectors[name], atol=5e-3) else "has changed"
-        for name, before in at_first.items()
+        "is unchanged" if moved < 1e-3 else "has barely changed" if moved < 0.02 else "has changed"
+        for moved in ((vectors[name] - before).abs().max() for name, before in at_first.items())
     )
     title = f"LayerNorm's output {layer}, and RMSNorm's {root}"
     about = f"x = [1, 3, 5, {last:g}] × {factor:g} + {shift:g}, with gain 1, bias 0 and eps 0.00001"

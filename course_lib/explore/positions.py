@@ -10,6 +10,7 @@ from course_lib.display.explorer import Explorer, slider, switch
 from course_lib.display.palette import BLANK, BLUE, FAINT, GREY, INK, ORANGE, RED, SKY
 from course_lib.display.panels import Frame, face, hand, number
 from course_lib.display.sheet import Sheet
+from course_lib.wording import counted
 
 PAIRS = 4
 
@@ -78,7 +79,8 @@ def stretch_figure(
     one_step, hands = rope(torch.tensor([1.0, 0.0]).repeat(2, 8), positions, 10_000.0).view(2, 8, 2)
     seen = (torch.atan2(*one_step.T.flip(0)) * trained).clamp(max=2 * math.pi)
     new = torch.atan2(*hands.T.flip(0)) % (2 * math.pi) > seen + 1e-6
-    title = f"{distance} tokens apart, {new.sum()} of the 8 pairs stand at an angle that is new"
+    title = f"{counted(distance, 'token')} apart, {new.sum()} of the 8 pairs "
+    title += f"{'stands' if new.sum() == 1 else 'stand'} at an angle that is new"
     about = f"RoPE is given a distance of {positions[1]:g}. The shaded angles were met in training."
     sheet = Sheet(title, about, 140)
     for i in range(8):
@@ -104,7 +106,9 @@ def cache(cache_mask: Callable) -> Explorer:
 
 def cache_figure(cache_mask: Callable, n_past: int, n_new: int) -> Sheet:
     mask, total = cache_mask(n_past, n_new), n_past + n_new
-    title = f"With the cache, a head works out {mask.numel()} scores in place of {total**2}"
+    title = (
+        f"With the cache, a head works out {counted(mask.numel(), 'score')} in place of {total**2}"
+    )
     sheet = Sheet(title, "Each row is a query, and each column a key.", 280)
     cell = min(24, 264 / total)
     for row in range(total):

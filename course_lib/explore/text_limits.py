@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+from torch import Tensor
+
 from course_lib.errors import CourseError
 
-Pieces = TypeVar("Pieces", bound=Sequence)
+Pieces = TypeVar("Pieces", bound=Sequence | Tensor)
 
 
 def first(pieces: Pieces, most: int, unit: str) -> tuple[Pieces, str]:
@@ -16,6 +18,7 @@ def first(pieces: Pieces, most: int, unit: str) -> tuple[Pieces, str]:
     return pieces[:most], note  # type: ignore[return-value]
 
 
-def last(text: str, most: int) -> str:
-    """Return the end of a prompt, which is what the next token follows."""
-    return first(text[-most:], most, "characters")[0]
+def last(pieces: Pieces, most: int, unit: str) -> tuple[Pieces, str]:
+    """Do the same for the end of a prompt, which is what the next token follows."""
+    note = f"The model is given only the last {most} {unit}." if len(pieces) > most else ""
+    return first(pieces[-most:], most, unit)[0], note  # type: ignore[return-value]

@@ -7,6 +7,7 @@ from course_lib.display.explorer import Explorer, slider, text_box
 from course_lib.display.palette import BLUE, FAINT, ORANGE, RED
 from course_lib.display.sheet import WIDTH, Sheet, printable, text_width
 from course_lib.explore.text_limits import first
+from course_lib.wording import counted
 
 Merges = Sequence[tuple[str, str]]
 
@@ -41,7 +42,8 @@ def tokeniser_figure(
     if unknown := sum(token not in ids for token in tokens):
         note += f" The corpus lacks {unknown} of them, marked ?, so they have no id."
     about = note.strip() or "Merged tokens are orange. Under each token is its id."
-    title = f"{len(text)} characters make {len(tokens)} tokens, from a vocabulary of {len(ids)}"
+    title = f"{counted(len(text), 'character')} {'makes' if len(text) == 1 else 'make'} "
+    title += f"{counted(len(tokens), 'token')}, from a vocabulary of {len(ids)}"
     sheet = Sheet(title, about, 52 * max(2, row + 1) + 6)
     for token, label, number, x, y, width in chips:
         colour = RED if token not in ids else ORANGE if len(token) > 1 else BLUE

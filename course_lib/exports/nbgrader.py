@@ -18,7 +18,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 from course_lib.course import Course, Lesson
 from course_lib.errors import CourseError
 from course_lib.files import write_atomically
-from course_lib.lesson_folders import built_notebook
+from course_lib.lesson_folders import FIRST_STEP, built_notebook
 
 SKIP = "skip-execution"
 
@@ -75,13 +75,17 @@ def assignment(course: Course, lesson: Lesson) -> NotebookNode:
     """Return a lesson's solution, as the source of an assignment."""
     text = built_notebook(lesson.root, lesson.name, solved=True).read_text(encoding="utf-8")
     notebook = nbformat.reads(text, as_version=4)
-    set_up = next(i for i, cell in enumerate(notebook.cells) if cell.cell_type == "code")
+    code = [i for i, cell in enumerate(notebook.cells) if cell.cell_type == "code"]
+    set_up = next(i for i in code if notebook.cells[i].id != FIRST_STEP)
     last_check = max(i for i, cell in enumerate(notebook.cells) if "nbgrader" in cell.metadata)
     link = re.compile(rf"\]\(({'|'.join(each.name for each in course.lessons)})\.ipynb\)")
     cells = []
     for i, cell in enumerate(notebook.cells):
         if cell.cell_type == "markdown":
             cell.source = link.sub(r"](../\1/\1.ipynb)", cell.source)
+            cells.append(cell)
+        elif cell.id == FIRST_STEP:
+            cell.metadata.tags = [SKIP]
             cells.append(cell)
         elif i == set_up:
             if lesson is not course.lessons[0]:

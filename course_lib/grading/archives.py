@@ -1,5 +1,6 @@
 """Folders and zips, seen alike. A zip is read in memory, and never unpacked."""
 
+import io
 import os
 import time
 import unicodedata
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from course_lib.errors import CourseError
+from course_lib.files import write_atomically
 from course_lib.grading.settings import MB
 
 CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "site-packages", "node_modules"}
@@ -117,18 +119,14 @@ def write_zip(path: Path, files: Mapping[str, str], own: str) -> None:
         raise CourseError(f"The name {path} must end in .zip.")
     if path.exists() and not _holds(path, own):
         raise CourseError(f"{path} exists, and this command did not write it. Name another file.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial_copy = path.with_name(f".{path.name}.tmp")
-    try:
-        with zipfile.ZipFile(partial_copy, "w") as archive:
-            for name, text in files.items():
-                info = zipfile.ZipInfo(name, time.localtime()[:6])
-                info.create_system = 3  # Unix, or the permissions would be ignored
-                info.external_attr = (0o100755 if text.startswith("#!") else 0o100644) << 16
-                archive.writestr(info, text, zipfile.ZIP_DEFLATED)
-        partial_copy.replace(path)
-    finally:
-        partial_copy.unlink(missing_ok=True)
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, text in files.items():
+            info = zipfile.ZipInfo(name, time.localtime()[:6])
+            info.create_system = 3  # Unix, or the permissions would be ignored
+            info.external_attr = (0o100755 if text.startswith("#!") else 0o100644) << 16
+            archive.writestr(info, text, zipfile.ZIP_DEFLATED)
+    write_atomically(path, packed.getvalue())
 
 
 def _holds(path: Path, name: str) -> bool:

@@ -27,6 +27,7 @@ class Grader:
     outline: Outline
     lessons: list[str] = field(default_factory=list)  # those set; if none, whatever is handed in
     records: Records | None = None
+    most_copies: float = COPIES
 
     def grade(self, students: list[Student], jobs: int = 1) -> Generator[Result, None, None]:
         """Yield each student's result as it is ready."""
@@ -56,7 +57,7 @@ class Grader:
         distinct: dict[object, Notebook] = {}
         for copy in sorted(copies, key=lambda copy: copy.path[0] in student.late):
             distinct.setdefault((copy.cells, *copy.modules.items(), copy.fault), copy)
-        if len(distinct) > COPIES:
+        if len(distinct) > self.most_copies:
             cause = (
                 f"there are {len(distinct)} different notebooks of this lesson, and the limit is "
                 f"{COPIES}. If they are several students' work, grade that folder or zip by itself"

@@ -1,6 +1,7 @@
 """`course submit`: a learner's notebooks in one zip, and the score that grading will give it."""
 
 import json
+import math
 import re
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from course_lib.grading.outline import read_outline
 from course_lib.grading.reading import FORMAT, MANIFEST, Notebook, read_notebooks
 from course_lib.grading.settings import Settings
 from course_lib.grading.students import Student
+from course_lib.learner.folder import find_copies, putting_back
+
+NOTHING_YET = "No notebook in {} has an answer in it yet. Have you saved your work?"
 
 
 def submit(outside: tuple[Path, ...], folder: Path, lessons: list[str], out: Path) -> list[str]:
@@ -26,14 +30,19 @@ def submit(outside: tuple[Path, ...], folder: Path, lessons: list[str], out: Pat
         raise CourseError(f"{folder} {fault}.") from None
     if not any(notebook.lesson for notebook in notebooks):
         raise CourseError(f"{folder.absolute()} holds no lesson. Name the folder that does.")
-    (result,) = Grader(Settings(), outline, lessons).grade([student])
+    # Marking takes a new process, which on Windows and macOS takes seconds to start.
+    copies = [copy for each in find_copies(folder).values() for copy in each]
+    untouched = {copy.path.name for copy in copies if copy.current == copy.handed_out}
+    begun = sorted({n.lesson for n in notebooks if n.lesson and n.file not in untouched})
+    if not (lessons or begun):
+        raise CourseError(NOTHING_YET.format(folder))
+    (result,) = Grader(Settings(), outline, lessons or begun, most_copies=math.inf).grade([student])
     faults = [f"{grade.lesson}: {grade.status}." for grade in result.grades if not grade.marks]
     if lessons and faults:
         raise CourseError("\n".join(["Nothing was packed.", *faults]))
     grades = [grade for grade in result.grades if grade.started or lessons]
     if not grades:
-        advice = f"No notebook in {folder} has an answer in it yet. Have you saved your work?"
-        raise CourseError("\n".join([advice, *faults]))
+        raise CourseError("\n".join([*faults, NOTHING_YET.format(folder)]))
 
     files = {MANIFEST: json.dumps({"format": FORMAT, "lessons": [g.lesson for g in grades]})}
     for notebook in notebooks:
@@ -83,8 +92,6 @@ def _score_lines(grade: Grade, folder: Path) -> list[str]:
         status = mark.status + (f" ({mark.mistake})" if mark.mistake else "")
         lines.append(f"  {name:<25}{points * mark.passed}/{points}  {status}")
         if not mark.passed and (folder / "parts" / f"{name}.py").exists():
-            lines.append(
-                f"    This passed once, but only the notebook counts. Save the notebook, or copy "
-                f"your answer back from parts/{name}.py."
-            )
+            lines.append("    This passed once, but only the notebook counts. Is it saved?")
+            lines.append(f"    {putting_back(name)}")
     return lines

@@ -25,8 +25,9 @@ T = TypeVar("T")
 # A task that yields what it is waiting for, so that one thread can watch several workers.
 Task = Generator[Any, None, T]
 
-# Workers are forked from a server that has imported torch once. Windows has to start each afresh.
-START_METHOD = "spawn" if sys.platform == "win32" else "forkserver"
+# Workers are forked from a server that has imported torch once. Windows cannot fork, and on
+# macOS it is not safe once torch is loaded, so there each starts afresh.
+START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -34,7 +35,7 @@ ENVIRONMENT = {
     "PYTHONSAFEPATH": "1",  # or a student's random.py in the current folder would be imported
     "COURSE_NO_FALLBACK": "",
 }
-STARTUP_SECONDS = 300
+STARTUP_SECONDS = 90  # a worker that is not up by then ends the whole run: none is tried again
 GLANCE_SECONDS = 0.02  # between looks at a worker's own memory
 SURVEY_SECONDS = 0.25  # between looks at its children and its folder, which cost more
 
@@ -47,6 +48,7 @@ class Stopped(Exception):
 
 
 def _work(*arguments: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a Ctrl-C is for the grader, which ends this
     from course_lib.grading import worker
 
     worker.main(*arguments)

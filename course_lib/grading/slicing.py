@@ -1,7 +1,6 @@
 """Choosing the statements that an answer needs, so that the rest of the notebook is never run."""
 
 import ast
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -10,6 +9,7 @@ from pathlib import Path
 from course_lib.grading.reading import Cell, cells_of
 from course_lib.grading.settings import VERSIONS
 from course_lib.grading.statements import IMPORTS, Statement, statements
+from course_lib.lesson_folders import lesson_code
 
 LOOPS = (ast.For, ast.While, ast.With)
 
@@ -18,7 +18,7 @@ class Program:
     """A notebook's statements. A moment is a place among them: the number that have run."""
 
     def __init__(self, original: Path, cells: Iterable[Cell]) -> None:
-        course = statements(c for c in cells_of(json.loads(original.read_bytes())) if c.is_code)
+        course = statements(cells_of({"cells": lesson_code(original)}))
         demos = {ast.dump(s.node) for s in course if isinstance(s.node, LOOPS)}
         # The lesson's first cell, in case the student ran it and then deleted it.
         self.statements = [replace(s, cell=0) for s in course if s.cell == course[0].cell]

@@ -3,6 +3,12 @@
 import os
 
 from course_lib.errors import CourseError
+from course_lib.kernel import raise_after_cell
+
+A_FINDING = (
+    "If you changed a setting, that is a finding: the titles and the text describe the usual run. "
+    "Either way, the next cell will still run."
+)
 
 
 def quick() -> bool:
@@ -11,13 +17,11 @@ def quick() -> bool:
 
 
 def claim(holds: object, statement: str) -> None:
-    """Confirm what the text says of a training run, or stop if this run disagrees."""
+    """Confirm what the text says of a run. If it is not so, fail the cell once it has drawn."""
     if quick():
         print(f"Not tested, as COURSE_QUICK cut the training short: {statement}")
     elif holds:
         print(f"✓ {statement}")
     else:
-        raise CourseError(
-            f"The lesson expects this, and your run disagrees: {statement}\n"
-            "If you changed a setting, that is a finding. Either way, the next cell will still run."
-        )
+        finding = f"The lesson expects this, and your run disagrees: {statement}"
+        raise_after_cell(CourseError(f"{finding}\n{A_FINDING}"))

@@ -1,13 +1,14 @@
 """Loading parts from the current folder, and saying whose code was loaded."""
 
 import os
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 from course_lib.course import Course, open_course
 from course_lib.display.cards import card
 from course_lib.errors import CourseError
-from course_lib.linker import Part, link
+from course_lib.linker import SILENCED, Part, link, outside_names, say_nothing
 from course_lib.parts.saved import judge_source, read_part
 from course_lib.parts.slow_loops import loops_over_entries
 
@@ -17,15 +18,20 @@ WORDING = {
     "missing": "The course's reference version stands in, until yours passes, for",
     "bypassed": "Yours does not call the swapped part, so the course's stands in for",
     "slow": "Right, but a Python loop will make this run slowly (the hints show a faster way)",
+    "prints": "A leftover `print` is kept from flooding the screen, in",
     "no gradient": "Right values, but it cannot be trained (check it again to see why)",
 }
-TO_GO_BACK_TO = ("missing", "slow", "no gradient")
+TO_GO_BACK_TO = ("missing", "slow", "prints", "no gradient")
 
 
 class Loader:
-    """Call it as `load`, as often as needed. Then `label` says who wrote all that was loaded."""
+    """Call it as `load`, as often as needed. Then `label` says who wrote all that was loaded.
 
-    def __init__(self, course: Course | None = None) -> None:
+    The parts may `print` the given number of times in all.
+    """
+
+    def __init__(self, course: Course | None = None, prints: int = 0) -> None:
+        self._printers = chain(repeat(print, prints), repeat(say_nothing))
         self.course, self.folder = course or open_course(), Path.cwd()
         self.by: dict[str, set[str]] = {who: set() for who in WORDING}
 
@@ -35,7 +41,7 @@ class Loader:
             self.course.exercise(swapped)
             if not callable(replacement):
                 raise CourseError(f"The swap for {swapped} must be a function or a class.")
-        functions, authors = link(self.course.originals(), names, self._source, swaps)
+        functions, authors = link(self.course.originals(), names, self._source, swaps, self._say)
         for part, who in authors.items():
             self.by[who].add(part)
         if self._stand_ins() and os.environ.get("COURSE_NO_FALLBACK") == "1":
@@ -43,10 +49,15 @@ class Loader:
             raise CourseError(f"COURSE_NO_FALLBACK forbids a stand-in for: {listed}.")
         return tuple(functions[n] for n in names) if more else functions[names[0]]
 
+    def _say(self, *args: Any, **kwargs: Any) -> None:
+        next(self._printers)(*args, **kwargs)
+
     def _source(self, name: str) -> str | None:
         source = read_part(self.course, self.folder, name)
         if source and loops_over_entries(self.course, name, source):
             self.by["slow"].add(name)
+        if source and outside_names(source).intersection(SILENCED):
+            self.by["prints"].add(name)
         if source and judge_source(self.course, name, source).only_gradients:
             self.by["no gradient"].add(name)
         return source

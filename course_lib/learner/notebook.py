@@ -10,21 +10,38 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
+from course_lib import kernel
 from course_lib.checking import Verdict
 from course_lib.course import Course, open_course
 from course_lib.display.cards import card
 from course_lib.display.difference import difference
 from course_lib.errors import CheckFailed, CourseError
+from course_lib.learner.folder import putting_back
 from course_lib.learner.loading import Loader
+from course_lib.learner.versions import version_of
 from course_lib.parts.judging import judge_fairly
 from course_lib.parts.saved import part_path, save_part
 from course_lib.parts.slow_loops import loops_over_entries
 
 LEANED = (
-    "\nIt calls an earlier exercise that does not pass yet, or whose cell has not been run, so "
+    "It calls an earlier exercise that does not pass yet, or whose cell has not been run, so "
     "it was tried with the course's version of that one. Go back to it when you can."
 )
+SLOW = (
+    "It seems to loop over tokens or numbers in Python. That is right, but it can make later "
+    "lessons many times slower. The hints show a way with no loop."
+)
+PRINTS = (
+    "It still prints. Delete the `print` when you have done with it: experiments and later "
+    "lessons switch it off."
+)
+OLDER = (
+    "The check judged an older version. The exercise's cell stopped with an error when you last "
+    "ran it, so Python still has the one before. Mend that cell, run it, and check again."
+)
 _hints_given: Counter[str] = Counter()
+
+kernel.attach(get_ipython())
 
 
 def check(function: Callable[..., Any]) -> None:
@@ -37,14 +54,16 @@ def check(function: Callable[..., Any]) -> None:
     course = open_course()
     exercise = course.exercise(function)
     name = exercise.name
+    version = version_of(name, function)
     verdict, leaned = judge_fairly(course, name, function)
     if not verdict.passed:
         status = "not written yet" if verdict.status == "not written" else verdict.status
         footer = f'For a hint, run `hint("{name}")` in a new cell.'
         if part_path(Path.cwd(), name).exists():
-            footer += " The version that passed earlier is still saved."
+            footer += f"\nA version that passed earlier is still saved. {putting_back(name)}"
+        said = [OLDER * version.outdated, verdict.message + _unloaded(course, name, verdict)]
         tone = "note" if verdict.status == "not written" else "bad"
-        card(f"{name}: {status}", verdict.message + _unloaded(course, name, verdict), tone, footer)
+        card(f"{name}: {status}", _lines(*said, verdict.printed), tone, footer, version.shown)
         if verdict.compared and exercise.picture and get_ipython():
             display(difference(exercise.picture, *verdict.compared))
         raise CheckFailed(f"{name}: {status}\n{verdict.message}")
@@ -52,14 +71,18 @@ def check(function: Callable[..., Any]) -> None:
         source = save_part(course, Path.cwd(), name, function)
     except CourseError as error:
         card(f"{name}: right, but not saved", str(error), "warning", "Then check it again.")
+        return
+    slow = loops_over_entries(course, name, source)
+    remarks = LEANED * leaned, SLOW * slow, PRINTS * bool(verdict.printed), verdict.printed
+    body, footer = _lines(verdict.message, *remarks), f"Saved as `parts/{name}.py`."
+    if version.outdated:
+        card(f"{name}: an older version was judged", OLDER, "warning", footer, version.shown)
     else:
-        remark = LEANED * leaned
-        if loops_over_entries(course, name, source):
-            remark += (
-                "\nIt seems to loop over tokens or numbers in Python. That is right, but it can "
-                "make later lessons many times slower. The hints show a way with no loop."
-            )
-        card(f"{name}: passed", verdict.message + remark, "good", f"Saved as `parts/{name}.py`.")
+        card(f"{name}: passed", body, "good", footer, version.shown)
+
+
+def _lines(*lines: str) -> str:
+    return "\n".join(filter(None, lines))
 
 
 def _unloaded(course: Course, name: str, verdict: Verdict) -> str:

@@ -33,7 +33,8 @@ def scoreboard(lesson: str, run: Run) -> plot.Picture:
         elif number < lesson and value is not None and math.isfinite(value):
             before.append(value)
         rows[f"{number}  {name}"] = value
-    title = "Your models so far"
+    own = any(Path("parts").glob("*.py"))
+    title = "Your models so far" if own else "The course's models so far"
     if before and loss is not None:
         change = loss - before[-1]
         how = f"{abs(change):.2f} {'worse' if change > 0 else 'better'} than"

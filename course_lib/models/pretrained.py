@@ -18,6 +18,9 @@ from course_lib.models.llama_config import Config, read_config, read_json
 SETTINGS_FILES = ["config.json", "generation_config.json"]
 MODEL_FILES = ["tokenizer.json", "model*.safetensors", "model.safetensors.index.json"]
 FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+# Byte-level BPE stores a visible byte as its own letter, and the others as the letters from 256 on.
+_UNSEEN = [*range(33), *range(127, 161), 173]
+BYTES = {chr(256 + _UNSEEN.index(b) if b in _UNSEEN else b): b for b in range(256)}
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,8 +53,16 @@ class Pretrained:
         return self.tokenizer.decode(torch.as_tensor(ids).flatten().tolist())
 
     def pieces(self, ids: Tensor) -> list[str]:
-        """Spell each token on its own."""
-        return [self.tokenizer.decode([i], False) for i in ids.flatten().tolist()]
+        """Spell each token on its own. A part of a character is spelled as its bytes."""
+        return [self._piece(i) for i in ids.flatten().tolist()]
+
+    def _piece(self, id: int) -> str:
+        text, stored = self.tokenizer.decode([id], False), self.tokenizer.id_to_token(id) or ""
+        if "\N{REPLACEMENT CHARACTER}" not in text:
+            return text
+        if stored.startswith("<0x") or not set(stored) <= BYTES.keys():  # not byte-level BPE
+            return stored
+        return bytes(BYTES[letter] for letter in stored).decode(errors="backslashreplace")
 
     def in_pairs(self, halves_to_pairs: Callable[[Tensor, int], Tensor]) -> "Pretrained":
         """Return the model with its query and key weights reordered for the course's RoPE."""
@@ -65,31 +76,33 @@ class Pretrained:
 
 def read_pretrained(source: str | Path) -> Pretrained:
     """Read a hub model or a local folder, in float32. It still needs `in_pairs` before it runs."""
-    config = read_config(fetch(source, SETTINGS_FILES))  # refuse before the large download
-    folder = fetch(source, MODEL_FILES)
-    weights = _arrange(_read_tensors(folder), config)
+    return with_weights(without_weights(source), source)
+
+
+def with_weights(model: Pretrained, source: str | Path) -> Pretrained:
+    return replace(model, weights=_arrange(_read_tensors(fetch(source, MODEL_FILES)), model.config))
+
+
+def without_weights(source: str | Path) -> Pretrained:
+    """Read only the small files, which are enough to refuse a model or a prompt."""
+    config = read_config(fetch(source, SETTINGS_FILES))
+    folder = fetch(source, ["tokenizer.json"])
     try:
         tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8-sig"))
     except Exception as error:  # tokenizers raises nothing more specific
         raise bad_file(folder / "tokenizer.json", error) from None
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    return Pretrained(config, weights, tokenizer)
+    return Pretrained(config, {}, tokenizer)
 
 
 def _read_tensors(folder: Path) -> dict[str, Tensor]:
     files, index = ["model.safetensors"], folder / "model.safetensors.index.json"
-    if not (folder / files[0]).exists():
-        if index.exists():
-            shards = read_json(index).get("weight_map")
-            if not isinstance(shards, dict):
-                raise bad_file(index, "it has no weight_map")
-            files = sorted({Path(str(name)).name for name in shards.values()})
-        elif any(folder.glob("*.bin")):
-            raise CourseError(
-                f"{folder} has only .bin weights. Those are pickles, which can run code when they "
-                "are opened, so the course does not load them. Use a .safetensors version."
-            )
+    if index.exists() and not (folder / files[0]).exists():
+        shards = read_json(index).get("weight_map")
+        if not isinstance(shards, dict):
+            raise bad_file(index, "it has no weight_map")
+        files = sorted({Path(str(name)).name for name in shards.values()})
     tensors: dict[str, Tensor] = {}
     for name in files:
         try:

@@ -6,15 +6,19 @@ import linecache
 import math
 import sys
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import torch
+from IPython.core.getipython import get_ipython
 
+from course_lib import kernel
 from course_lib.errors import CourseError
 from course_lib.linker import Part, outside_names
+
+TIMED = "<timed exec>"  # the file name of every `%%time` cell. IPython keeps no text for it
 
 
 def part_meant(variable: str, value: object, earlier: Mapping[str, Part]) -> str | None:
@@ -34,9 +38,9 @@ def _form(part: Any) -> tuple[bool, int] | None:
     return None
 
 
-def first_function(definition: Any) -> FunctionType | None:
+def first_function(defined: Any) -> FunctionType | None:
     """Return a function itself, or a class's first method: it knows where it was defined."""
-    for member in vars(definition).values() if inspect.isclass(definition) else [definition]:
+    for member in vars(defined).values() if inspect.isclass(defined) else [defined]:
         if isinstance(member, property | staticmethod | classmethod):
             member = member.fget if isinstance(member, property) else member.__func__
         if isinstance(member := inspect.unwrap(member), FunctionType):
@@ -56,7 +60,7 @@ def capture(name: str, answer: Part, earlier: Mapping[str, Part], by_name: bool 
     home = answer.__module__
 
     def define(variable: str, value: Any) -> None:
-        source, scope = _definition(variable, value)
+        source, scope = definition(variable, value)
         for used in sorted(outside_names(source) & scope.keys()):
             if used not in seen:
                 seen.add(used)
@@ -119,25 +123,28 @@ def _literal(value: object) -> str | None:
         return None
 
 
-def _definition(variable: str, value: Any) -> tuple[str, dict[str, Any]]:
+def definition(variable: str, value: Any) -> tuple[str, dict[str, Any]]:
     """Return the source that defines a function or class, and the variables that it can see."""
     value = inspect.unwrap(value)
     unreadable = CourseError(
-        f"The source of `{variable}` cannot be read. Define it with `def`, in a notebook cell."
+        f"The source of `{variable}` cannot be read. Define it with `def`, in a notebook cell "
+        "that does not start with `%%`."
     )
     if (function := first_function(value)) is None:
         raise unreadable
     code = function.__code__
     # inspect.getsource finds no classes in notebooks, and gives a lambda's whole line.
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    nodes = [
-        node
-        for node in ast.walk(ast.parse(text))
-        if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda)
-        and getattr(node, "name", "<lambda>") == value.__name__
-        and _first_line(node) <= code.co_firstlineno <= (node.end_lineno or 0)
-    ]
-    if not nodes:
+    for text in _texts(code, function.__globals__):
+        nodes = [
+            node
+            for node in ast.walk(ast.parse(text))
+            if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda)
+            and getattr(node, "name", "<lambda>") == value.__name__
+            and _first_line(node) <= code.co_firstlineno <= (node.end_lineno or 0)
+        ]
+        if nodes:
+            break
+    else:
         raise unreadable
     node = nodes[-1]
     if isinstance(node, ast.Lambda):
@@ -149,6 +156,21 @@ def _definition(variable: str, value: Any) -> tuple[str, dict[str, Any]]:
         if node.name != variable:
             source += f"\n\n\n{variable} = {node.name}"
     return source, {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
+
+
+def _texts(code: CodeType, scope: dict[str, Any]) -> Iterator[str]:
+    """Yield what the code may have been compiled from, the likeliest first."""
+    if code.co_filename != TIMED:
+        yield "".join(linecache.getlines(code.co_filename, scope))
+        return
+    shell: Any = get_ipython()
+    for cell in reversed(kernel.history):
+        magic, _, body = cell.source.lstrip().partition("\n")
+        if magic.split()[:1] == ["%%time"] and not cell.failed:
+            text = shell.transform_cell(body)
+            # So that a message can quote its lines.
+            linecache.cache[TIMED] = (len(text), None, text.splitlines(keepends=True), TIMED)
+            yield text
 
 
 def _first_line(node: ast.FunctionDef | ast.ClassDef | ast.Lambda) -> int:

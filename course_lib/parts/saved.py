@@ -24,6 +24,11 @@ def save_part(course: Course, folder: Path, name: str, answer: Part) -> str:
     faults = []
     for source in (HEADER + source for source in sources(course, name, answer)):
         if (verdict := judge_source(course, name, source)).passed:
+            if verdict.printed:
+                raise CourseError(
+                    "It writes to the screen in a way that later lessons cannot switch off, and "
+                    f"they call it thousands of times. Take that line out.\n{verdict.printed}"
+                )
             write_atomically(part_path(folder, name), source)
             return source
         faults.append(verdict.message)

@@ -4,7 +4,7 @@ import io
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from tqdm import tqdm
@@ -62,7 +62,7 @@ class Job:
     ) -> "Job":
         """Go on from a checkpoint. A source says where its text is now."""
         record, tensors = checkpoint.read(folder)
-        record.source = lasting_name(source) if source else record.source
+        record.source = lasting_name(source) if source else _find_again(record.source, folder)
         text = Text(load, read_corpus(record.source))
         if text.fingerprint() != record.fingerprint:
             raise CourseError(
@@ -120,3 +120,13 @@ class Job:
         png = io.BytesIO()
         plot.lines(steps, series, title, "training step", "loss (nats)").savefig(png, dpi=150)
         return png.getvalue()
+
+
+def _find_again(source: str, run: Path) -> str:
+    """Look for a run's text where it was, and then around the run, which may have moved with it."""
+    steps = PureWindowsPath(source).parts  # this kind of path takes both kinds of slash
+    if len(steps) == 1 or Path(source).is_file():  # the first is a named text
+        return source
+    near = [run.absolute(), *run.absolute().parents[:3], Path.cwd()]
+    tails = [Path(*steps[start:]) for start in range(1, len(steps))]
+    return next((str(p / t) for t in tails for p in near if (p / t).is_file()), source)

@@ -11,7 +11,7 @@
 # **What the model so far cannot do.** Micrograd has everything that learning needs, but it handles one number at a time.
 # It cannot finish even one layer of a language model before you lose patience.
 #
-# Click the cell below and press **Shift+Enter**. Every lesson starts with a cell like it.
+# Every lesson starts with the two cells below: a folded one, which only Colab needs, and the set-up. Click the set-up, which begins `import math`, and press **Shift+Enter**.
 
 # %%
 import math
@@ -23,7 +23,6 @@ from torch import Tensor
 from course_lib import check, explore, hint, load, roadmap, solution
 from course_lib.display import plot
 
-torch.manual_seed(0)  # the same "random" numbers each time you run the lesson
 torch.set_printoptions(precision=2, sci_mode=False)
 torch.set_num_threads(1)  # for tensors this small, sharing the work among cores only slows it down
 
@@ -39,15 +38,16 @@ roadmap("00")
 # A neuron multiplies each input by a weight, and adds up the results. Here is a layer of 1,024 neurons with 512 inputs,
 # written with Python loops, and then the same arithmetic handed to PyTorch in one piece.
 
-# %%
-x = torch.randn(512)  # 512 random inputs
-w = torch.randn(512, 1024)  # 512 weights for each of 1,024 neurons
-inputs, neurons = x.tolist(), w.T.tolist()  # the same numbers, in Python lists
+# %% tags=["timed"]
+torch.manual_seed(0)  # the same "random" numbers each time you run this cell
+big_x = torch.randn(512)  # 512 random inputs
+big_w = torch.randn(512, 1024)  # 512 weights for each of 1,024 neurons
+inputs, neurons = big_x.tolist(), big_w.T.tolist()  # the same numbers, in Python lists
 
 start = time.perf_counter()
 slow = [sum(a * b for a, b in zip(inputs, neuron, strict=True)) for neuron in neurons]
 middle = time.perf_counter()
-fast = x @ w
+fast = big_x @ big_w
 end = time.perf_counter()
 
 print(f"loops:   {(middle - start) * 1000:.1f} ms")
@@ -301,20 +301,21 @@ print(a.grad, b.grad)
 # Here are 300 points in three clouds. One layer of three neurons has to say which cloud each point belongs to.
 
 # %%
+torch.manual_seed(0)
 centres = torch.tensor([[0.0, 3.0], [-3.0, -2.0], [3.0, -2.0]])
 clouds = torch.randint(3, (300,))  # 300 random targets, each 0, 1 or 2
 points = centres[clouds] + torch.randn(300, 2)  # each one's centre, plus noise: (300, 2)
 
-w = torch.zeros(2, 3, requires_grad=True)
-b = torch.zeros(3, requires_grad=True)
+weights = torch.zeros(2, 3, requires_grad=True)
+biases = torch.zeros(3, requires_grad=True)
 losses = []
 for _ in range(40):
-    loss = my_cross_entropy(my_linear(points, w, b), clouds)
+    loss = my_cross_entropy(my_linear(points, weights, biases), clouds)
     loss.backward()
     with torch.no_grad():  # the update itself is not something to differentiate
-        for weight in (w, b):
-            weight -= 0.05 * weight.grad
-            weight.grad = None  # gradients add up unless cleared, as in micrograd
+        for tensor in (weights, biases):
+            tensor -= 0.05 * tensor.grad
+            tensor.grad = None  # gradients add up unless cleared, as in micrograd
     losses.append(loss.item())
 
 print(f"loss: {losses[0]:.2f} at first, {losses[-1]:.2f} at the end")

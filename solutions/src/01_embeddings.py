@@ -21,7 +21,6 @@ from course_lib import check, explore, hint, load, roadmap, solution
 from course_lib.display import draw, plot
 from course_lib.lab import read_corpus
 
-torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
 torch.set_num_threads(1)
 
@@ -225,10 +224,11 @@ plot.heatmap(
 river = ["we", "rowed", "to", "the", "river", "bank"]
 money = ["a", "loan", "came", "from", "the", "bank"]
 words = sorted(set(river + money))
-table = torch.randn(len(words), 8)
+torch.manual_seed(0)
+word_table = torch.randn(len(words), 8)
 
-by_the_river = my_embed(torch.tensor([words.index(word) for word in river]), table)  # (T, D)
-with_money = my_embed(torch.tensor([words.index(word) for word in money]), table)
+by_the_river = my_embed(torch.tensor([words.index(word) for word in river]), word_table)  # (T, D)
+with_money = my_embed(torch.tensor([words.index(word) for word in money]), word_table)
 
 assert torch.equal(by_the_river[-1], with_money[-1])
 plot.heatmap(

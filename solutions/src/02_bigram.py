@@ -22,7 +22,6 @@ from course_lib import check, explore, hint, load, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, count_numbers, new_weights, read_corpus
 
-torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
 torch.set_num_threads(1)
 
@@ -133,6 +132,7 @@ draw.flow(
 # **Predict.** Can two layers in a row do anything that one layer cannot?
 
 # %%
+torch.manual_seed(0)
 x, w_in, w_out = torch.randn(5, 4), torch.randn(4, 100), torch.randn(100, 4)
 one_matrix = w_in @ w_out  # (4, 4)
 print("two layers:", ((x @ w_in) @ w_out)[0])
@@ -296,6 +296,7 @@ assert torch.allclose(wide(lab.encode("impor"))[-1], wide(lab.encode("error"))[-
 # %%
 my_sample_next, my_decode = load("sample_next", "decode")
 
+torch.manual_seed(0)
 for temperature in (0.2, 0.8, 2.0):
     written = encode("The ", vocab)
     for _ in range(100):

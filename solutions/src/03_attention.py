@@ -22,7 +22,6 @@ from course_lib import check, explore, hint, load, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, fit, new_weights, recall
 
-torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
 torch.set_num_threads(1)
 
@@ -41,6 +40,7 @@ roadmap("03")
 # Every game is dealt afresh, so there is nothing to memorise.
 
 # %% tags=["games"]
+torch.manual_seed(0)
 questions, answers = recall.games(1000)  # kept for testing
 for question, answer in zip(questions[:3], answers[:3], strict=True):
     print(*(f"{recall.TOKENS[i]:<9}" for i in question), "->", recall.TOKENS[answer])
@@ -184,6 +184,7 @@ print("filled with -inf:", softmax(scores[1].masked_fill(forbidden, -math.inf)))
 # **Predict.** A query looks at 50 random keys. Even shares would be 0.02 each. As the keys get wider, does the largest share move towards 0.02, or towards 1?
 
 # %%
+torch.manual_seed(0)
 widths = [4, 16, 32, 64, 128, 256]
 top = {"as they come": [], "divided by √Dk": []}
 for width in widths:
@@ -223,6 +224,7 @@ for size in (1, 8):  # 8 is √64
 # `@` does one matrix product for each text, on the last two axes: `(..., A, N) @ (..., N, C)` gives `(..., A, C)`.
 
 # %%
+torch.manual_seed(0)
 left, right = torch.randn(2, 3, 4), torch.randn(2, 4, 5)  # two texts, with two matrices each
 print((left @ right).shape)
 assert torch.allclose((left @ right)[1], left[1] @ right[1], atol=1e-5)
@@ -322,15 +324,14 @@ print(f"It wins {attention_wins:.0%} of its games.")
 claim(attention_wins > 0.9, "With attention, the model wins nearly every game.")
 
 # %% [markdown]
-# **Predict.** We keep the four facts the same, and ask about each animal in turn. Where will each question's weight go? Then change the facts, and try again. The animals are cat, dog, fox, hen, owl and rat, and the places are barn, bed, box, car, hat and tree.
+# **Predict.** We keep the four facts the same, and ask about each animal in turn. Where will each question's weight go? Then change the facts, or add one, and try again. The animals are cat, dog, fox, hen, owl and rat, and the places are barn, bed, box, car, hat and tree.
 
 # %%
-facts = ["cat:box", "dog:car", "owl:hat", "fox:tree"]
-asked = ["owl?", "cat?", "fox?", "dog?"]
+facts = ["owl:hat", "cat:box", "fox:tree", "dog:car"]
 
-ids = torch.tensor([[recall.TOKENS.index(token) for token in [*facts, last]] for last in asked])
-x = embed(ids, player["table"])
-looks = my_attention_weights(x @ player["w_q"], x @ player["w_k"], my_causal_mask(5))[:, -1]
+asked, ids = recall.ask_about_each(facts)  # one game for each animal: the facts, then a question
+x, mask = embed(ids, player["table"]), my_causal_mask(ids.shape[1])
+looks = my_attention_weights(x @ player["w_q"], x @ player["w_k"], mask)[:, -1]
 replies = attention_model(ids, player)[:, -1].argmax(dim=-1)
 plot.heatmap(
     looks,
@@ -402,6 +403,7 @@ scoreboard("03", honest)
 # Here are the tools, tried on a layer that just doubles its input:
 
 # %%
+torch.manual_seed(0)
 x = torch.randn(1, 4, 2)  # (B, T, D)
 changed = x.clone()  # a copy; plain `changed = x` would be the same tensor under a second name
 changed[:, 2] += torch.randn_like(x[:, 2])  # disturb position 2, with random numbers of its shape
@@ -421,6 +423,7 @@ check(sees_future)
 
 # %%
 my_sees_future = load("sees_future")
+torch.manual_seed(0)
 x = torch.randn(1, 6, 8)
 for name, mask in (("causal mask", my_causal_mask(6)), ("no mask", torch.ones(6, 6).bool())):
     leaks = my_sees_future(lambda x, mask=mask: my_attention(x, x, x, mask), x)

@@ -18,7 +18,6 @@ from course_lib import check, explore, hint, load, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, count_numbers, new_weights
 
-torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
 torch.set_num_threads(1)
 
@@ -143,6 +142,7 @@ assert torch.equal(my_merge_heads(my_split_heads(x, 2)), x)
 # Each head meets only its own rows of `w_o`. So "merge, then project" is the same as letting each head make a full-width contribution of its own, and adding those up:
 
 # %%
+torch.manual_seed(0)
 found = torch.randn(1, 2, 3, 2)  # what two heads found: (B, H, T, Dh)
 w_o = torch.randn(4, 4)
 together = my_merge_heads(found) @ w_o

@@ -20,7 +20,6 @@ from course_lib import check, explore, hint, load, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, new_weights
 
-torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
 torch.set_num_threads(1)
 

@@ -22,7 +22,6 @@ from course_lib import check, explore, hint, load, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, count_numbers, new_weights
 
-torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
 torch.set_num_threads(1)
 
@@ -231,6 +230,7 @@ explore.clocks(my_rope)
 # **Predict.** We put one random query at every position, and one random key at every position, and draw all the scores. What pattern must appear? And if each position had a vector *added* instead, as with the table?
 
 # %%
+torch.manual_seed(0)
 q, k = torch.randn(1, 16).repeat(12, 1), torch.randn(1, 16).repeat(12, 1)  # 12 equal rows each
 positions = torch.arange(12)
 turned = my_rope(q, positions, 10_000.0) @ my_rope(k, positions, 10_000.0).T

@@ -19,7 +19,6 @@ from course_lib import check, explore, hint, load, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, count_numbers, new_weights
 
-torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
 torch.set_num_threads(1)
 
@@ -40,6 +39,7 @@ roadmap("08")
 # **Predict.** Double both numbers, and their product becomes 4 times as large. Double the input of a ReLU MLP, and what happens to its output? Does it depend on the weights?
 
 # %%
+torch.manual_seed(0)
 x = torch.tensor([1.0, 3.0])
 for attempt in range(3):
     w_in, w_out = torch.randn(2, 1000), torch.randn(1000, 2)

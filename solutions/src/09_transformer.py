@@ -20,10 +20,9 @@ from torch import Tensor
 
 from course_lib import check, explore, hint, load, progress, roadmap, scoreboard, solution
 from course_lib.display import draw, plot
-from course_lib.lab import Lab, claim, count_numbers, new_weights
+from course_lib.lab import Lab, claim, copy_weights, count_numbers, new_weights
 from course_lib.lab.ablation import ablate, recorded_ablation
 
-torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
 torch.set_num_threads(1)
 
@@ -158,12 +157,14 @@ print(f"{count_numbers(weights):,} parameters, just as you counted")
 # %%
 my_sees_future, my_block = load("sees_future", "block")
 first_block = weights["blocks"][0]
+torch.manual_seed(0)
 leaks = my_sees_future(lambda x: my_block(x, first_block, N_HEADS, BASE, EPS), torch.randn(1, 6, D))
 print("The block sees the future:", leaks)
 assert not leaks
 
 # %% tags=["scoreboard"]
-final = lab.train("two blocks", model, weights, steps=600)
+# Training changes weights in place. With a copy, this cell starts afresh each time it runs.
+final = lab.train("two blocks", model, copy_weights(weights), steps=600)
 claim(final.loss < lab.bigram_floor() - 0.7, "Your transformer is far below the bigram floor.")
 scoreboard("09", final)
 
@@ -277,14 +278,15 @@ claim(abs(mean["LayerNorm"] - mean["whole"]) < 0.02, "With LayerNorm, it is the 
 # Nothing in your model knows about Python, or English. Put a plain text file beside this notebook (drag it into the file list on the left) and set `source` to its name, in quotes.
 # It needs at least 2,000 characters, and 100,000 or more is much better. `source = "shakespeare"` downloads a megabyte of his plays, once.
 #
-# Until you do, we use a file that is on every computer with Python: the source code of its `argparse` module. This is one block, on a very short run. The last part of this section shows how to do better.
+# Until you do, we use a file that is on every computer with Python: the source code of its `argparse` module. The model and its training are the same as above.
 
 # %%
 source = argparse.__file__
 
 own_lab = Lab(load, source, context=32)
-own_weights = new_weights(transformer_shapes(len(own_lab.vocab), D, F, n_blocks=1))
-own = own_lab.train("your text", model, own_weights, steps=120)
+own_weights = new_weights(transformer_shapes(len(own_lab.vocab), D, F, N_BLOCKS))
+own = own_lab.train("your text", model, own_weights, steps=600)
+print(f"its bigram floor: {own_lab.bigram_floor():.3f}\n")
 print(own_lab.sample(own, own_lab.text[:20], length=300))
 
 # %% [markdown]
@@ -298,7 +300,11 @@ print(own_lab.sample(own, own_lab.text[:20], length=300))
 # course generate "It was" --model novel --tokens 500
 # ```
 #
-# The first takes under a minute. Add `--preset long` to it, and it spends a few minutes on a larger model.
+# The first takes under a minute. To spend a few minutes on a larger model, and keep it beside that one:
+#
+# ```
+# course train my-novel.txt --preset long --out novel-long
+# ```
 #
 # *An aside.* `course train` learns much faster than `Lab`, with the very same functions of yours, and a slightly smaller model. Three tricks do most of that.
 #

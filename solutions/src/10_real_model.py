@@ -22,7 +22,6 @@ from course_lib.display import draw, plot
 from course_lib.lab import claim, count_numbers, leave_a_core_free
 from course_lib.lab.pretrained import read_pretrained
 
-torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
 leave_a_core_free()  # a large model gains from more cores, but crawls if it must fight for one
 
@@ -41,7 +40,7 @@ roadmap("10")
 # What they publish is a **checkpoint**: a file of weights, a file of sizes, and a **tokenizer**, which holds BPE merges like yours from lesson 01.
 #
 # `read_pretrained` fetches these, and files each tensor under the name that you know it by. It also transposes the matrices, which the checkpoint stores as `(out, in)`. It contains no model code.
-# What it returns can also `encode` a text as ids of shape `(1, T)`, `decode` them, and spell out their `pieces`.
+# What it returns can also `encode` a text as ids of shape `(1, T)`, `decode` them, and spell out their `pieces`. (A rare character, such as an emoji, takes several tokens. Each of those is spelled as its bytes, as in `\xf0\x9f`.)
 #
 # If you have no network, copy the model's `config.json`, `tokenizer.json` and `model.safetensors` into a folder, and put that folder's path in place of the name.
 
@@ -138,7 +137,7 @@ def try_out(forward, weights, prompt="The best thing about living by a river is"
     return loss
 
 
-losses = {"RoPE layouts mixed": try_out(my_transformer, stored.weights)}
+first_try = try_out(my_transformer, stored.weights)
 
 # %% [markdown]
 # Every shape fits, there is no error, and these are even English words. But it is not what a trained model should write. Something is quietly wrong.
@@ -159,6 +158,7 @@ losses = {"RoPE layouts mixed": try_out(my_transformer, stored.weights)}
 # **Predict.** We will reorder the columns of `w_k` in the same way. Does reordering both vectors change their dot product? And do `w_v` and `w_o` need anything?
 
 # %%
+torch.manual_seed(0)
 q, k = torch.randn(2, 6)
 order = [0, 3, 1, 4, 2, 5]
 print(q @ k, q[order] @ k[order])
@@ -191,9 +191,9 @@ def converted(b):
 
 
 weights = stored.weights | {"blocks": [converted(b) for b in stored.weights["blocks"]]}
-losses["all correct"] = try_out(my_transformer, weights)
-claim(losses["all correct"] < 3, "With the layout mended, the model reads English well.")
-claim(losses["RoPE layouts mixed"] > losses["all correct"] + 0.5, "The wrong layout cost a lot.")
+correct = try_out(my_transformer, weights)
+claim(correct < 3, "With the layout mended, the model reads English well.")
+claim(first_try > correct + 0.5, "The wrong layout cost a lot.")
 
 # %% [markdown]
 # That sentence went through your softmax, your mask, your RoPE and your norms, thirty times for each token. Nothing else was involved.
@@ -230,11 +230,12 @@ broken = {
 }
 
 # %%
+losses = {"all correct": correct, "RoPE layouts mixed": first_try}
 for name, forward in broken.items():
     print(name)
     losses[name] = try_out(forward, weights)
 
-claim(all(losses[name] > losses["all correct"] + 0.5 for name in slips), "Each slip does damage.")
+claim(all(losses[name] > correct + 0.5 for name in slips), "Each slip does damage.")
 plot.bars(
     dict(sorted(losses.items(), key=lambda item: item[1])),
     "One small slip is enough to ruin a pretrained model",
@@ -255,7 +256,8 @@ def my_experiment(x, gain, eps):
 
 
 forward = load("transformer", rope_attention=my_grouped_query_attention, rms_norm=my_experiment)
-losses["my experiment"] = try_out(forward, weights)
+change = try_out(forward, weights) - correct
+print(f"Your experiment changes the loss by {change:+.2f}.")
 
 # %% [markdown]
 # ## The shape trace
@@ -264,6 +266,7 @@ losses["my experiment"] = try_out(forward, weights)
 
 # %%
 my_repeat_kv, embed = load("repeat_kv", "embed")
+torch.manual_seed(0)
 ids = torch.randint(config.vocab_size, (1, 50))
 x, b = embed(ids, weights["table"]), weights["blocks"][0]
 k = split_heads(x @ b["w_k"], config.n_kv_heads)

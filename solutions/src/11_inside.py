@@ -11,6 +11,7 @@
 # **What the model so far cannot do.** It cannot tell us how it works. Ids go in and logits come out. But you wrote everything in between, so you can put a probe anywhere.
 
 # %%
+import re
 from typing import Any
 
 import torch
@@ -23,7 +24,6 @@ from course_lib.lab import claim, leave_a_core_free
 from course_lib.lab.pretrained import read_pretrained
 from course_lib.lab.probes import bank_sentences
 
-torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
 leave_a_core_free()
 
@@ -102,10 +102,11 @@ for sense, examples in sentences.items():
 
 
 def states_of_bank(text):
-    ids = smol.encode(text)
-    if " bank" not in smol.pieces(ids):
+    found = re.search(r" bank\b", text)  # \b is the end of a word, so "banker" will not do
+    if not found:
         raise CourseError('The sentence needs the word "bank", in small letters, after a space.')
-    return my_record_stream(ids, weights, *settings)[:, 0, smol.pieces(ids).index(" bank")]
+    place = smol.encode(text[: found.end()]).shape[1] - 1
+    return my_record_stream(smol.encode(text), weights, *settings)[:, 0, place]
 
 
 texts = sentences["river"] + sentences["money"]
@@ -154,7 +155,7 @@ plot.heatmap(
 )
 
 # %% [markdown]
-# Now watch it happen. The explorer flattens each "bank" to a point on a map, and adds one from a sentence of yours. Slide from layer 0 upwards. Then try to fool it.
+# Now watch it happen. The explorer flattens each "bank" to a point on a map, and adds one from a sentence of yours. Slide back to layer 0, where they are all one point, and then upwards. Then try to fool it.
 #
 # **Predict.** Where will "I withdrew fifty pounds from the bank" land? And "She walked to the bank and dived into the river", where the clue comes *after* the word? Change its ending to "asked for a loan", and watch the point.
 
@@ -273,6 +274,7 @@ def twice(length, n_texts=4):
     return torch.randint(1000, 10_000, (n_texts, length)).repeat(1, 2)  # each row, twice over
 
 
+torch.manual_seed(0)
 patterns = patterns_of(twice(20))
 scores = {
     "previous-token": torch.stack([my_head_score(p, 1) for p in patterns]),  # (L, H)
@@ -345,6 +347,7 @@ def without(heads):
     return weights | {"blocks": blocks}
 
 
+torch.manual_seed(1)  # other texts than those that found the heads
 fresh = twice(20)
 
 
@@ -387,12 +390,12 @@ puzzles = [
     for first, second in [(woman, man), (man, woman)]
     for pronoun, fits, other in [("Her", woman, man), ("His", man, woman)]
 ]
-ids = torch.cat([smol.encode(text) for text, _, _ in puzzles])  # (16, T)
+puzzle_ids = torch.cat([smol.encode(text) for text, _, _ in puzzles])  # (16, T)
 fits = torch.cat([smol.encode(f" {name}") for _, name, _ in puzzles])  # (16, 1)
 other = torch.cat([smol.encode(f" {name}") for _, _, name in puzzles])
 
-from_pronoun = patterns_of(ids)[:, :, :, -3]  # the pronoun is third from last: (L, 16, H, T)
-signs = (ids == fits).float() - (ids == other).float()  # +1 at one name, -1 at the other
+from_pronoun = patterns_of(puzzle_ids)[:, :, :, -3]  # it is third from last: (L, 16, H, T)
+signs = (puzzle_ids == fits).float() - (puzzle_ids == other).float()  # +1 and -1 at the names
 pronoun_score = (from_pronoun * signs.unsqueeze(1)).sum(dim=-1).mean(dim=1)  # (L, H)
 
 suspects = best(pronoun_score, 3)
@@ -403,7 +406,7 @@ plot.heatmap(
     from_pronoun[b, :2, h, :-2],
     f"Block {b}, head {h} gives more weight to the name that fits",
     rows=["Her", "His"],
-    columns=[*smol.pieces(ids[0, :-3]), "itself"],
+    columns=[*smol.pieces(puzzle_ids[0, :-3]), "itself"],
     x="key",
     y="query",
 )
@@ -416,7 +419,7 @@ plot.heatmap(
 # %%
 leads = {}
 for name, heads in {"all heads": [], "without the three": suspects}.items():
-    logits = my_transformer(ids, without(heads), *settings)[:, -1]
+    logits = my_transformer(puzzle_ids, without(heads), *settings)[:, -1]
     lead = logits.gather(-1, fits) - logits.gather(-1, other)
     leads[name] = lead.mean()
     print(f"{name:<18} right in {(lead > 0).sum()} of {len(lead)}, by {lead.mean():.2f} on average")
@@ -430,6 +433,7 @@ claim(leads["without the three"] > 0.7 * leads["all heads"], "The model manages 
 # ## The shape trace
 
 # %%
+torch.manual_seed(0)
 ids = torch.randint(config.vocab_size, (1, 50))
 states, patterns = my_record_stream(ids, weights, *settings)[:, 0], patterns_of(ids)
 lens = my_logit_lens(states[:, -1], weights["final_gain"], weights["table"], config.eps)

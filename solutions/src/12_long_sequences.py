@@ -21,7 +21,6 @@ from course_lib.display import draw, plot
 from course_lib.lab import Lab, claim, copy_weights, leave_a_core_free, new_weights
 from course_lib.lab.pretrained import read_pretrained
 
-torch.manual_seed(0)
 torch.set_printoptions(precision=2, sci_mode=False)
 leave_a_core_free()
 
@@ -58,7 +57,7 @@ settings = (config.n_heads, config.base, config.eps)
 #
 # **Predict.** By this count, at what length are the two equal? Then we time your code on one real block. (`load` warns of any function of yours that loops over tokens. If it did so above, rewrite that one first: today's timings would measure little else.)
 
-# %%
+# %% tags=["timed"]
 b = weights["blocks"][0]
 
 
@@ -188,6 +187,7 @@ cached = load("transformer", rope_attention=remembering)
 # A cache must change the time and nothing else. We feed a sentence in pieces, and compare the logits with those from feeding it whole.
 
 # %%
+ids = smol.encode("We rowed across the river to the bank")
 forget()
 pieces = [cached(piece, weights, *settings) for piece in (ids[:, :4], ids[:, 4:5], ids[:, 5:])]
 difference = (torch.cat(pieces, dim=1) - uncached(ids, weights, *settings)).abs().max()
@@ -198,7 +198,7 @@ assert difference < 1e-2
 # **Predict.** We time one more token, after texts of several lengths. What shape will the two lines have?
 
 
-# %%
+# %% tags=["timed"]
 def one_more_token(length):
     ids = torch.randint(config.vocab_size, (1, length + 1))
     forget()
@@ -226,16 +226,22 @@ plot.lines(
 #
 # The price is memory. At this model's limit of 8,192 tokens the cache is nearly 400 MB, and without shared KV heads it would be three times that.
 #
-# Here is the writing loop with the cache: the prompt once, and then one token at a time. Give it a prompt of your own.
+# Here is the writing loop with the cache: the prompt once, and then one token at a time. In its training text, a special **end-of-text** token stood between one document and the next. When the model draws that token, it has finished, and the loop must stop.
+#
+# Give it a prompt of your own. For another draw, change the seed.
 
 # %%
 sample_next = load("sample_next")
+torch.manual_seed(0)
 forget()
 new = written = smol.encode("Once upon a time, on the bank of a great river,")
 for _ in range(60):
     new = torch.tensor([[sample_next(cached(new, weights, *settings)[0], 0.7)]])
     written = torch.cat([written, new], dim=1)
+    if new.item() in config.end_ids:
+        break
 print(smol.decode(written))
+print("[the end-of-text token]" if new.item() in config.end_ids else "[cut off by the loop]")
 
 # %% [markdown]
 # You can run the same thing from a terminal in this folder, on your saved parts: `course generate "Once upon a time" --model HuggingFaceTB/SmolLM2-135M`.
@@ -278,16 +284,16 @@ def loss_along(model, w):
     return torch.stack([cross_entropy(a.clone(), b.clone()) for a, b in pieces])
 
 
-def draw_curves(title):
+def draw_curves(curves, title):
     middles = [start + 16 for start in starts]
     return plot.lines(middles, curves, title, x="position in the text", y="loss (nats)")
 
 
-curves = {"as it is": loss_along(as_it_is, small.weights)}
-at_home = curves["as it is"][:2].mean()
-print(f"first 64 positions: {at_home:.2f}; last 64: {curves['as it is'][-2:].mean():.2f}")
-claim(curves["as it is"][-2:].mean() > at_home + 0.5, "Far past 64, the model is much worse.")
-draw_curves("Past its training length, the model falls apart")
+plain_losses = loss_along(as_it_is, small.weights)
+at_home, far_out = plain_losses[:2].mean(), plain_losses[-2:].mean()
+print(f"first 64 positions: {at_home:.2f}; last 64: {far_out:.2f}")
+claim(far_out > at_home + 0.5, "Far past 64, the model is much worse.")
+draw_curves({"as it is": plain_losses}, "Past its training length, the model falls apart")
 
 # %% [markdown]
 # It copes for a little while, and then gets worse than a bigram. It has never seen two tokens 200 apart. At that distance the slower pairs stand at angles that training never showed it, so a far-off key can get a huge score by accident, and draw the weight away from the letters that matter.
@@ -336,9 +342,9 @@ def stretched(ids, w):
     return stretched_transformer(ids, w, 4, 10_000.0, 1e-5)
 
 
-curves["stretched"] = loss_along(stretched, small.weights)
-print(f"stretched, over all positions: {curves['stretched'].mean():.2f}")
-claim(curves["stretched"].min() > at_home + 0.5, "Stretching alone makes it bad everywhere.")
+stretched_losses = loss_along(stretched, small.weights)
+print(f"stretched, over all positions: {stretched_losses.mean():.2f}")
+claim(stretched_losses.min() > at_home + 0.5, "Stretching alone makes it bad everywhere.")
 
 # %% [markdown]
 # Far from it. The last four letters now all seem to be within one step, and a model that spells cannot afford that. It needs to get used to the new ruler.
@@ -351,18 +357,19 @@ models = {
     "stretched, fine-tuned": (stretched, copy_weights(small.weights)),
     "as it is, fine-tuned": (as_it_is, copy_weights(small.weights)),
 }
+curves = {"as it is": plain_losses, "stretched": stretched_losses}
 for run in long_lab.train_all(models, steps=150, learning_rate=0.003):
     curves[run.name] = loss_along(run.model, run.weights)
 
 for name in models:
     claim(curves[name][-2:].mean() < at_home + 0.3, f"At the far end, {name!r} nearly recovers.")
-draw_curves("A little more training mends it, with or without the stretch")
+draw_curves(curves, "A little more training mends it, with or without the stretch")
 
 # %% [markdown]
 # Stretching does not just work: it needs some more training. And the control shows that here the training did the mending. The unstretched model had only to learn to ignore distant keys, while the stretched one had to relearn its nearest neighbours too.
 #
 # Squeezing was invented for large models that go from thousands of tokens to tens of thousands, and that need to *use* what is far away. Our speller does not, so this experiment cannot show that benefit.
-# It does show the cost, which is why later methods squeeze only the slow pairs, and leave the fast ones alone. You could try that: a larger `base` has much the same effect.
+# It does show the cost, which is why later methods squeeze only the slow pairs, and leave the fast ones alone. You could try that, as a larger `base` has much the same effect: make `squeezed_rope` return `rope(x, positions, 50 * base)`, and run from there. If a claim then fails, you have found something.
 #
 # ## The shape trace
 #
@@ -370,6 +377,7 @@ draw_curves("A little more training mends it, with or without the stretch")
 
 # %%
 my_cache_mask = load("cache_mask")
+torch.manual_seed(0)
 ids = torch.randint(config.vocab_size, (1, 51))
 forget()
 cached(ids[:, :50], weights, *settings)

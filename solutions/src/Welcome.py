@@ -20,8 +20,9 @@
 #
 # ## How a lesson works
 #
-# Click a cell and press **Shift+Enter** to run it and move on. Go from top to bottom. After a break, run the cells
-# above your place again (*Run > Run All Above Selected Cell*): Python forgets everything when JupyterLab closes.
+# Click a cell and press **Shift+Enter** to run it and move on. Go from top to bottom; you can go back and run any cell again.
+# Your notebook is saved as you type, but Python forgets everything when JupyterLab closes. So after a break, click
+# the cell that you had reached, and choose *Run > Run All Above Selected Cell*.
 #
 # Where you see **Predict**, stop and commit to an answer before you read the next cell, whose code often gives it away.
 # A wrong guess teaches more than no guess.
@@ -32,12 +33,14 @@
 # | `hint("softmax")` | Gives a nudge. Run it again for the approach, and a third time for nearly the answer. |
 # | `solution("softmax")` | Shows the course's answer. |
 # | `load("softmax")` | Fetches your saved function. If you have not finished it, the course's version stands in and a label says so. |
+# | `%load parts/softmax.py` | Puts your saved function back, in place of all the text in its cell. Then run that cell again. |
 #
 # Every lesson also has **explorers**: pictures with sliders and text boxes, which run your functions again at each change.
 # After a break, run an explorer's cell again to bring its controls back.
 #
-# So you can skip an exercise, or open any lesson first. *Run All* stops at the first check that does not pass;
-# Shift+Enter carries on from there.
+# So you can skip an exercise, or open any lesson first. *Run All* stops at the first check that does not pass, and
+# takes you there. To skip that exercise, click the cell after the check, and go on with Shift+Enter or with
+# *Run > Run Selected Cell and All Below*.
 #
 # Your notebooks are yours: `course start` never replaces one that you have edited. For a fresh copy of a lesson,
 # move yours out of this folder and run `course start` again.

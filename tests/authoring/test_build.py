@@ -51,6 +51,6 @@ def test_a_lesson_opens_as_promised_and_its_links_lead_somewhere(lesson):
     for words in (lesson.title, "**Time:**", "**Goals.**", "**What the model so far cannot do.**"):
         assert words in prose[0]
     code = [cell.source for cell in read("lessons", lesson).cells if cell.cell_type == "code"]
-    assert code[1] == f'roadmap("{lesson.number}")'
+    assert "google.colab" in code[0] and code[2] == f'roadmap("{lesson.number}")'
     for target in re.findall(r"\]\((\w+\.ipynb)\)", "".join(prose)):
         assert (COURSE_ROOT / "lessons" / target).exists()

@@ -10,6 +10,7 @@ from safetensors.torch import save
 from course_lib import doctor
 from course_lib.cli import main
 from course_lib.doctor import downloads
+from course_lib.facts import MODEL_REVISION
 from course_lib.files import COURSE_ROOT
 from course_lib.models.hub import fetch
 from course_lib.training.corpus import read_corpus
@@ -34,17 +35,10 @@ def use_computer(folder, monkeypatch):
 
 
 @pytest.fixture
-def network(use_computer, folder, monkeypatch):
+def network(hub, use_computer, monkeypatch):
     """Stand in for both downloads. Like the real ones, they leave a file that is there alone."""
-
-    def snapshot_download(name, allow_patterns, force_download=False):
-        reference = folder / "first" / downloads.IN_CACHE / "refs/main"
-        reference.parent.mkdir(parents=True, exist_ok=True)
-        reference.write_bytes(SNAPSHOT.name.encode())
-        for path in (folder / "first" / SNAPSHOT / file for file in allow_patterns):
-            if force_download or not path.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(b"{}" if path.suffix == ".json" else WEIGHTS)
+    hub.files = {name: b"{} " if "json" in name else WEIGHTS for name in downloads.FILES}
+    hub.files["tokenizer.json"] = b"[]"
 
     def retrieve(url, known_hash, name, cache):
         if not (cache / name).exists():
@@ -53,7 +47,7 @@ def network(use_computer, folder, monkeypatch):
         return cache / name
 
     with monkeypatch.context() as patch:
-        patch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         patch.setattr("pooch.retrieve", retrieve)
         yield patch
 
@@ -63,7 +57,11 @@ def test_it_is_the_model_that_the_lessons_use():
     assert set(re.findall(r'MODEL = "(.*?)"', "".join(sources))) == {downloads.MODEL}
 
 
-def test_downloads_travel_to_a_computer_with_no_network(use_computer, network, monkeypatch, folder):
+@pytest.mark.parametrize("pinned", [True, False])
+def test_downloads_travel_to_a_computer_with_no_network(
+    hub, use_computer, network, monkeypatch, pinned
+):
+    hub.revisions |= {MODEL_REVISION: MODEL_REVISION} if pinned else {}
     assert main(["doctor", "--download", "--copy-to", "a stick"]) == 0
     network.undo()
     second = use_computer("second")

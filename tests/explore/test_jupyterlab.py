@@ -1,11 +1,14 @@
-"""A learner's first minutes, in real JupyterLab."""
+"""A learner's first minutes, and some wrong turns, in real JupyterLab."""
+
+import sys
+import time
 
 import pytest
 from playwright.sync_api import expect
 
 from course_lib.learner.folder import start
 from course_lib.lesson_folders import find_lessons
-from tools.browser import Notebook, jupyterlab
+from tools.browser import PANEL, Notebook, jupyterlab
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
@@ -64,4 +67,59 @@ def test_a_wrong_answer_a_right_one_and_an_explorer(folder, page):
     with jupyterlab(folder) as address:
         cell = Notebook(page, address.format("03_attention.ipynb")).cell("explorer")
         expect(cell.get_by_alt_text('"bank" gives')).to_be_visible()
+        expect(cell.get_by_text("Run this cell to get its controls")).to_be_visible()
+        error = cell.get_by_text("Error displaying widget")
+        expect(error).to_be_attached()
+        expect(error).to_be_hidden()
     assert {url.split(":")[1] for url in addresses if url.startswith("http")} == {"//127.0.0.1"}
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + 60  # half of JupyterLab's usual time between saves
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
+def test_run_all_a_break_and_a_lost_answer(folder, page):
+    path, answer = folder / "02_bigram.ipynb", "return ids[..., :-1], ids[..., 1:]"
+    with jupyterlab(folder) as address:
+        lesson = Notebook(page, address.format(path.name))
+        stop = page.get_by_text("The run stopped at this cell")
+
+        def from_the_menu():
+            page.get_by_role("menuitem", name="Run", exact=True).click()
+            page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+
+        def from_the_toolbar():
+            page.locator('[data-command="notebook:restart-run-all"]').first.click()
+            page.locator(".jp-Dialog .jp-mod-accept").click()
+
+        for run_all in (from_the_menu, from_the_toolbar):
+            lesson.command("notebook:clear-all-cell-outputs")
+            run_all()
+            expect(stop).to_be_in_viewport()
+            page.wait_for_timeout(1000)
+            expect(page.get_by_text("shift_targets: not written yet").first).to_be_in_viewport()
+        for _ in range(3):  # the text, the next exercise, and its check
+            page.keyboard.press("Shift+Enter")
+        expect(page.get_by_text("count_table: not written yet").first).to_be_visible()
+        expect(stop).to_have_count(1)
+
+        expect(lesson.answer("shift_targets", answer)).to_contain_text("shift_targets: passed")
+        wait_until(lambda: answer in path.read_text(encoding="utf-8"))
+
+        shown = lesson.answer("shift_targets", "raise NotImplementedError")
+        expect(shown).to_contain_text("%load parts/shift_targets.py")
+        lesson.write("shift_targets", "%load parts/shift_targets.py")
+        lesson.run("shift_targets")
+        expect(lesson.cell("shift_targets")).to_contain_text(answer)
+        lesson.run("shift_targets")
+        expect(lesson.run("check-shift_targets")).to_contain_text("shift_targets: passed")
+
+        if sys.platform != "win32":
+            lesson.command("terminal:create-new")
+            page.wait_for_function(f"{PANEL}.content.session?.connectionStatus == 'connected'")
+            typed = {"type": "stdin", "content": ["course --version > version.txt\r"]}
+            page.evaluate(f"typed => {PANEL}.content.session.send(typed)", typed)
+            wait_until(lambda: any(file.stat().st_size for file in folder.glob("version.txt")))

@@ -9,7 +9,9 @@ def chart(lesson, loss):
     return picture.get_suptitle(), [text.get_text() for text in picture.axes[0].texts]
 
 
-def test_the_chart_grows_and_reports_a_setback_as_one(folder):
+def test_the_chart_grows_and_reports_a_setback_as_one(folder, write_part):
+    assert chart("02", 2.5) == ("The course's models so far", ["2.50"])
+    write_part("softmax")
     assert chart("02", 2.5) == ("Your models so far", ["2.50"])
     title, labels = chart("04", 2.75)
     assert "0.25 worse" in title and labels == ["2.50", "not run yet", "2.75"]
@@ -30,6 +32,6 @@ def test_a_record_that_does_not_state_its_training_is_shown_but_is_no_rival(fold
     (folder / "results/02.json").write_text(record, encoding="utf-8")
     picture = scoreboard("03", Run("new", None, {}, [], 2.0, characters=800 * 16 * 32))
     assert picture.axes[0].get_yticklabels()[0].get_text() == "02  MLP (2× the training)"
-    assert picture.get_suptitle() == "Your models so far"
+    assert picture.get_suptitle().endswith("models so far")
     picture = scoreboard("03", Run("new", None, {}, [], 2.0, characters=800 * 16 * 64))
     assert "0.50 better" in picture.get_suptitle()

@@ -1,9 +1,13 @@
+import ast
+
 import nbformat
 import pytest
 
 from course_lib import progress
 from course_lib.course import open_course
+from course_lib.errors import CourseError
 from course_lib.files import COURSE_ROOT
+from course_lib.lab import recall
 
 COURSE = open_course([])
 pytestmark = pytest.mark.slow
@@ -52,6 +56,80 @@ def test_a_solution_runs_alone(lesson, run_quickly, folder):
     notebook.cells.append(nbformat.v4.new_code_cell(MOVE_EVERY_CONTROL))
     run_quickly(notebook)
     assert {path.stem for path in (folder / "parts").iterdir()} == set(lesson.points)
+
+
+def going_back(cells):
+    """Make a notebook of one cell, which runs these again and again."""
+    code = [cell for cell in cells if cell.cell_type == "code"]
+    # The roadmap gains ticks, and a timing is never the same twice.
+    varying = [c for c in code if "timed" in c.metadata.get("tags", ()) or "roadmap(" in c.source]
+    sources = ([cell.source for cell in each] for each in (code, varying))
+    call = "from tools.quick_run import run_again_and_again\nrun_again_and_again({}, {})"
+    return nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(call.format(*sources))])
+
+
+@each_lesson
+def test_any_cell_can_be_run_again_with_the_same_result(lesson, run_quickly):
+    run_quickly(going_back(read("solutions", lesson.name).cells))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["w = 1", "print(w)", "w = 2"],
+        ["w = 1", "w = 2", "print(w)"],
+        ["rows = []", "rows.append(1); len(rows)"],
+        ["import torch", "torch.randn(2)"],
+    ],
+)
+def test_going_back_would_notice(cells, run_quickly):
+    with pytest.raises(AssertionError, match="this cell differs"):
+        run_quickly(going_back(map(nbformat.v4.new_code_cell, cells)))
+
+
+def changed(name, *replacements):
+    notebook = read("solutions", name)
+    for old, new in replacements:
+        (cell,) = [c for c in notebook.cells if c.cell_type == "code" and old in c.source]
+        cell.source = cell.source.replace(old, new)
+    return notebook
+
+
+FACTS = '["owl:hat", "cat:box", "fox:tree", "dog:car"]'
+INVITED = {
+    "add a fact": ("03_attention", (FACTS, FACTS + ' + ["hen:barn", "rat:bed"]')),
+    "keep one fact": ("03_attention", (FACTS, '["hen:barn"]')),
+    "all variants, own text": (
+        "09_transformer",
+        ("), quick, ", "), variants, "),
+        ("source = argparse.__file__", "source = 'a.txt'; Path(source).write_text('ab\\n' * 700)"),
+    ),
+    "spoil the norm": ("10_real_model", ("+ eps).sqrt() * gain", "- 9).sqrt()")),
+    "a larger base": (
+        "12_long_sequences",
+        ("my_rescale_positions(positions, 64, 256), base", "positions, 50 * base"),
+    ),
+}
+
+
+@pytest.mark.parametrize("change", INVITED)
+def test_a_change_that_a_lesson_invites_works(change, run_quickly):
+    run_quickly(changed(*INVITED[change]))
+
+
+@pytest.mark.parametrize(
+    "facts, said", [('["cow:box"]', "no fact 'cow:box'"), ('["cat?"]', "no fact"), ("[]", "from 1")]
+)
+def test_a_fact_that_the_game_lacks_is_refused_in_words(facts, said):
+    with pytest.raises(CourseError, match=said):
+        recall.ask_about_each(ast.literal_eval(facts))
+
+
+def test_the_writing_loop_stops_at_the_end_of_text_token(run_quickly):
+    drawing_the_end = "sample_next = lambda *_: config.end_ids[0]"
+    notebook = changed("12_long_sequences", ('sample_next = load("sample_next")', drawing_the_end))
+    notebook.cells.append(nbformat.v4.new_code_cell("assert (written == new).sum() == 1"))
+    run_quickly(notebook)
 
 
 @each_lesson

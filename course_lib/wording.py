@@ -1,0 +1,23 @@
+"""Small pieces of the course's messages."""
+
+import re
+import shlex
+import sys
+
+
+def counted(number: int, noun: str) -> str:
+    """Write "1 token", or "1,200 tokens"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def pasteable(*words: str) -> str:
+    """Spell a command for this system's shell. On Windows that is PowerShell, as in JupyterLab."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    quoted = [
+        word
+        if re.fullmatch(r"[\w:./\\=-]+", word)
+        else "'" + re.sub("['‘’]", r"\g<0>\g<0>", word) + "'"
+        for word in words
+    ]
+    return "& " * (quoted[0] != words[0]) + " ".join(quoted)
