@@ -4,6 +4,7 @@ It needs no torch: `course start` attaches it before any cell has run. On any ot
 lesson's set-up cell does, by importing `check`.
 """
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
@@ -13,6 +14,7 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from course_lib.errors import CourseError
+from course_lib.kernel import timed
 from course_lib.kernel.advice import INTERRUPTED, what_to_run
 
 SHOW_THE_STOP = Path(__file__).with_name("show_the_stop.html")
@@ -23,6 +25,7 @@ class CellRun:
     source: str
     id: str | None  # the cell's, where the host sends it
     failed: bool = False
+    unreadable: bool = False  # it had a syntax error, so none of it ran
 
 
 history: list[CellRun] = []
@@ -32,6 +35,7 @@ _held: list[CourseError] = []
 def attach(shell: Any) -> None:
     """Hook into an IPython shell, if there is one. A second call changes nothing."""
     if shell is not None and not _attached(shell):
+        history[:] = [CellRun(source, None) for source in shell.history_manager.input_hist_raw]
         shell.events.register("pre_run_cell", _before)
         shell.events.register("post_run_cell", _after)
         shell.set_custom_exc((NameError, KeyboardInterrupt), _show_briefly)
@@ -50,22 +54,28 @@ def raise_after_cell(error: CourseError) -> None:
 
 def _before(info: Any) -> None:
     history.append(CellRun(info.raw_cell, getattr(info, "cell_id", None)))
+    timed.keep_text(get_ipython(), info.raw_cell)
 
 
 def _after(result: Any) -> None:
     shell: Any = get_ipython()
     if result is None:  # the kernel was interrupted before the cell began
         return
+    timed.file_away(shell.user_ns, len(history))
     if _held:
         lines = "\n".join(map(str, _held)).split("\n")  # one that they share is said once, last
         error = CourseError("\n".join(x for i, x in enumerate(lines) if x not in lines[i + 1 :]))
         _held.clear()
         result.error_in_exec = result.error_in_exec or error
         shell.showtraceback((CourseError, error, None))
-    if history and not result.success:
-        history[-1].failed = True
-    if not result.success and hasattr(shell, "kernel"):
-        page = SHOW_THE_STOP.read_text(encoding="utf-8")
+    if result.success:
+        return
+    history[-1].failed = True
+    history[-1].unreadable = isinstance(
+        result.error_before_exec or result.error_in_exec, SyntaxError
+    )
+    if hasattr(shell, "kernel"):
+        page = SHOW_THE_STOP.read_text(encoding="utf-8").replace("NOW", f"{time.time():.0f}")
         display({"text/html": page, "text/plain": ""}, raw=True)
 
 

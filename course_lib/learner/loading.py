@@ -1,5 +1,6 @@
 """Loading parts from the current folder, and saying whose code was loaded."""
 
+import ast
 import os
 from itertools import chain, repeat
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from course_lib.course import Course, open_course
 from course_lib.display.cards import card
 from course_lib.errors import CourseError
-from course_lib.linker import SILENCED, Part, link, outside_names, say_nothing
+from course_lib.linker import SILENCED, Part, link, say_nothing
 from course_lib.parts.saved import judge_source, read_part
 from course_lib.parts.slow_loops import loops_over_entries
 
@@ -56,7 +57,7 @@ class Loader:
         source = read_part(self.course, self.folder, name)
         if source and loops_over_entries(self.course, name, source):
             self.by["slow"].add(name)
-        if source and outside_names(source).intersection(SILENCED):
+        if source and any(getattr(n, "id", "") in SILENCED for n in ast.walk(ast.parse(source))):
             self.by["prints"].add(name)
         if source and judge_source(self.course, name, source).only_gradients:
             self.by["no gradient"].add(name)

@@ -28,5 +28,6 @@ def version_of(name: str, answer: Any) -> Version:
         f"It judged the version that ends `{lines[-1].strip()[:60].replace('`', '')}`. "
         "After an edit, run the exercise's cell before the check."
     )
-    outdated = tries[-1].failed and source not in tries[-1].source
+    latest = tries[-1]
+    outdated = latest.unreadable or latest.failed and f"{source}\n" not in f"{latest.source}\n"
     return Version("\n".join([summary, *(f"  {line}" for line in lines)]), outdated)

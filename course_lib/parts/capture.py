@@ -6,19 +6,15 @@ import linecache
 import math
 import sys
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
-from IPython.core.getipython import get_ipython
 
-from course_lib import kernel
 from course_lib.errors import CourseError
 from course_lib.linker import Part, outside_names
-
-TIMED = "<timed exec>"  # the file name of every `%%time` cell. IPython keeps no text for it
 
 
 def part_meant(variable: str, value: object, earlier: Mapping[str, Part]) -> str | None:
@@ -134,17 +130,15 @@ def definition(variable: str, value: Any) -> tuple[str, dict[str, Any]]:
         raise unreadable
     code = function.__code__
     # inspect.getsource finds no classes in notebooks, and gives a lambda's whole line.
-    for text in _texts(code, function.__globals__):
-        nodes = [
-            node
-            for node in ast.walk(ast.parse(text))
-            if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda)
-            and getattr(node, "name", "<lambda>") == value.__name__
-            and _first_line(node) <= code.co_firstlineno <= (node.end_lineno or 0)
-        ]
-        if nodes:
-            break
-    else:
+    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    nodes = [
+        node
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda)
+        and getattr(node, "name", "<lambda>") == value.__name__
+        and _first_line(node) <= code.co_firstlineno <= (node.end_lineno or 0)
+    ]
+    if not nodes:
         raise unreadable
     node = nodes[-1]
     if isinstance(node, ast.Lambda):
@@ -156,21 +150,6 @@ def definition(variable: str, value: Any) -> tuple[str, dict[str, Any]]:
         if node.name != variable:
             source += f"\n\n\n{variable} = {node.name}"
     return source, {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
-
-
-def _texts(code: CodeType, scope: dict[str, Any]) -> Iterator[str]:
-    """Yield what the code may have been compiled from, the likeliest first."""
-    if code.co_filename != TIMED:
-        yield "".join(linecache.getlines(code.co_filename, scope))
-        return
-    shell: Any = get_ipython()
-    for cell in reversed(kernel.history):
-        magic, _, body = cell.source.lstrip().partition("\n")
-        if magic.split()[:1] == ["%%time"] and not cell.failed:
-            text = shell.transform_cell(body)
-            # So that a message can quote its lines.
-            linecache.cache[TIMED] = (len(text), None, text.splitlines(keepends=True), TIMED)
-            yield text
 
 
 def _first_line(node: ast.FunctionDef | ast.ClassDef | ast.Lambda) -> int:

@@ -89,7 +89,7 @@ def test_run_all_a_break_and_a_lost_answer(folder, page):
 
         def from_the_menu():
             page.get_by_role("menuitem", name="Run", exact=True).click()
-            page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+            page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
 
         def from_the_toolbar():
             page.locator('[data-command="notebook:restart-run-all"]').first.click()
@@ -97,6 +97,7 @@ def test_run_all_a_break_and_a_lost_answer(folder, page):
 
         for run_all in (from_the_menu, from_the_toolbar):
             lesson.command("notebook:clear-all-cell-outputs")
+            lesson.cell("first-step")
             run_all()
             expect(stop).to_be_in_viewport()
             page.wait_for_timeout(1000)

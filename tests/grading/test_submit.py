@@ -1,8 +1,10 @@
 import zipfile
+from unittest.mock import Mock
 
 import pytest
 
 from course_lib.cli import main
+from course_lib.grading import processes
 
 
 @pytest.fixture
@@ -64,3 +66,27 @@ def test_nothing_is_written_when_there_is_a_fault(course, make, capsys, argument
     assert main(["submit", *arguments]) == 1
     assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in course.rglob("*.*")} == before
+
+
+def test_many_copies_are_marked_and_untouched_lessons_are_not(folder, make, monkeypatch, capsys):
+    main(["start", ".", "--no-launch"])
+    for n in range(6):
+        answer = f"def linear(x, w, b): return x @ w + b + {n - 3}"
+        make.tree(folder, {f"copy {n}.ipynb": make.notebook(solved=False, linear=answer)})
+    started = Mock(side_effect=processes.start_process)
+    monkeypatch.setattr(processes, "start_process", started)
+    assert main(["submit"]) == 0
+    assert "1 of 5, from copy 3.ipynb" in capsys.readouterr().out
+    assert started.call_count == 1 + 7  # the outline, and this lesson's copies
+
+
+@pytest.mark.parametrize("start", ["raise SystemExit", "import time; time.sleep(600)"])
+def test_a_worker_that_never_comes_up_is_started_once(folder, make, monkeypatch, capsys, start):
+    make.tree(folder, {"00.ipynb": make.notebook(), "shadow/torch.py": start})
+    monkeypatch.syspath_prepend(folder / "shadow")
+    monkeypatch.setattr(processes, "START_METHOD", "spawn")
+    monkeypatch.setattr(processes, "STARTUP_SECONDS", 2)
+    started = Mock(side_effect=processes.start_process)
+    monkeypatch.setattr(processes, "start_process", started)
+    assert main(["submit"]) == 1
+    assert "could not start" in capsys.readouterr().err and started.call_count == 1

@@ -85,7 +85,12 @@ def test_findings_follow_the_chart_and_a_check_knows_what_it_judged(kernel, fold
     kernel.run(SILU)
     (card,) = kernel.run("check(silu)")
     assert card.startswith("silu: passed") and "ends `return x * x.sigmoid()`" in card
-    for broken in (SILU + " +", "1 / 0\n" + SILU + " + 1", "def silu(x)\n    return x"):
+    for broken in (
+        SILU + " +",
+        SILU + "\n    oops(",
+        "1 / 0\n" + SILU + " + 1",
+        "def silu(x)\n    return x",
+    ):
         kernel.run(broken)
         (card,) = kernel.run("check(silu)")
         assert "older version" in card and "passed" not in card

@@ -25,7 +25,9 @@ def test_only_the_failing_case_is_quoted(cell, capsys):
     assert shown.count("  axes ") == 1 and "your code printed:\n  axes 3\n" in shown
 
 
-@pytest.mark.parametrize("then", ["1 / 0", "raise NotImplementedError", "while True: print(1)"])
+@pytest.mark.parametrize(
+    "then", ["1 / 0", "raise NotImplementedError", "for _ in range(9999): print(1)"]
+)
 def test_prints_are_kept_whatever_follows_and_cut_short(then):
     namespace = {}
     exec(f"def silu(x):\n    print('here')\n    {then}", namespace)
