@@ -23,20 +23,18 @@ NOTHING_YET = "No notebook in {} has an answer in it yet. Have you saved your wo
 
 def submit(outside: tuple[Path, ...], folder: Path, lessons: list[str], out: Path) -> list[str]:
     """Pack the given lessons, or else all that are begun, and return what to tell the learner."""
-    student, outline = _learner(folder), read_outline(outside)
+    # Each notebook is marked in a new process, which on Windows and macOS takes seconds to start.
+    copies = [] if lessons else [copy for each in find_copies(folder).values() for copy in each]
+    untouched = {copy.path.name for copy in copies if copy.current == copy.handed_out}
+    student, outline = _learner(folder, untouched), read_outline(outside)
     try:
         notebooks = read_notebooks(student.files, outline.points)
     except Unreadable as fault:
         raise CourseError(f"{folder} {fault}.") from None
     if not any(notebook.lesson for notebook in notebooks):
-        raise CourseError(f"{folder.absolute()} holds no lesson. Name the folder that does.")
-    # Marking takes a new process, which on Windows and macOS takes seconds to start.
-    copies = [copy for each in find_copies(folder).values() for copy in each]
-    untouched = {copy.path.name for copy in copies if copy.current == copy.handed_out}
-    begun = sorted({n.lesson for n in notebooks if n.lesson and n.file not in untouched})
-    if not (lessons or begun):
-        raise CourseError(NOTHING_YET.format(folder))
-    (result,) = Grader(Settings(), outline, lessons or begun, most_copies=math.inf).grade([student])
+        empty = f"{folder.absolute()} holds no lesson. Name the folder that does."
+        raise CourseError(NOTHING_YET.format(folder) if untouched else empty)
+    (result,) = Grader(Settings(), outline, lessons, most_copies=math.inf).grade([student])
     faults = [f"{grade.lesson}: {grade.status}." for grade in result.grades if not grade.marks]
     if lessons and faults:
         raise CourseError("\n".join(["Nothing was packed.", *faults]))
@@ -55,10 +53,10 @@ def submit(outside: tuple[Path, ...], folder: Path, lessons: list[str], out: Pat
     return [*lines, "", f"Score: {score} of {most}", f"Hand in {out.absolute()}"]
 
 
-def _learner(folder: Path) -> Student:
+def _learner(folder: Path, left_out: set[str]) -> Student:
     if not folder.is_dir():
         raise CourseError(f"There is no folder at {folder.absolute()}. Name your course folder.")
-    files = folder_files(folder, skip=Path.is_dir)
+    files = (f for f in folder_files(folder, skip=Path.is_dir) if f.name not in left_out)
     return Student("you", files=[file for file in files if file.suffix in (".ipynb", ".py")])
 
 

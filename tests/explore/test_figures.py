@@ -143,3 +143,21 @@ def test_the_shape_trace_shows_the_shapes_that_the_functions_return(make):
     swapped = make("shapes 02", tied_head=lambda x, table: table @ x[0].T)
     assert ">50,000 × 50<" in swapped.picture.svg()
     assert "too few" in alt(make("shapes 10"), H=2, Hkv=4)
+
+
+def test_a_prompt_is_read_whole_or_the_cut_is_stated(make):
+    for name, fits in (("next_token", 256), ("sampling", 20)):  # a byte is a token here
+        explorer = make(name)
+        explorer.controls["prompt"].value = "a" * fits
+        assert "only the last" not in explorer.picture.svg()
+        explorer.controls["prompt"].value += "a"
+        assert "given only the last" in explorer.picture.svg()
+
+
+@pytest.mark.parametrize(
+    "factor, said", [(10, "is unchanged"), (0.01, "has barely changed"), (0.0001, "has changed")]
+)
+def test_both_norms_fade_together(make, factor, said):
+    explorer = make("norms")
+    explorer.controls["factor"].value = factor
+    assert explorer.picture.title.count(said) == 2

@@ -26,7 +26,7 @@ def test_the_score_shown_is_the_score_given(course, make, grade, capsys, tmp_pat
     assert main(["submit"]) == main(["submit"]) == 0
     shown = capsys.readouterr().out
     assert "00_tensors: 3 of 5, from mine.ipynb" in shown and "Score: 5 of 7" in shown
-    assert "copy your answer back from parts/softmax.py" in shown
+    assert "`%load parts/softmax.py`" in shown
     with zipfile.ZipFile("submission.zip") as archive:
         packed = set(archive.namelist())
     assert packed == {"submission.json", "mine.ipynb", "helpers.py", "05_residuals.ipynb"}
@@ -77,7 +77,7 @@ def test_many_copies_are_marked_and_untouched_lessons_are_not(folder, make, monk
     monkeypatch.setattr(processes, "start_process", started)
     assert main(["submit"]) == 0
     assert "1 of 5, from copy 3.ipynb" in capsys.readouterr().out
-    assert started.call_count == 1 + 7  # the outline, and this lesson's copies
+    assert started.call_count == 1 + 6  # the outline, and the copies
 
 
 @pytest.mark.parametrize("start", ["raise SystemExit", "import time; time.sleep(600)"])

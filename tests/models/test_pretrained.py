@@ -216,6 +216,17 @@ def test_a_bad_request_is_explained(llama, refusal):
     assert "neither a folder nor a hub name" in refusal("./nowhere")
 
 
+def test_a_long_prompt_is_refused_before_the_weights_are_read(llama, refusal):
+    (llama / "model.safetensors").write_bytes(b"")
+    assert "at most 2,048" in refusal(llama, prompt="a b " * 3000)
+
+
+def test_part_of_a_character_is_spelled_as_its_bytes(llama):
+    model = read_pretrained(llama)
+    spelled = "".join(model.pieces(model.encode("a 🦩")))
+    assert spelled == r"a \xf0\x9f\xa6\xa9"
+
+
 @pytest.mark.parametrize("option", ["--tokens=-1", "--temperature=nan", "--top-k=0", "--seed=x"])
 def test_a_bad_number_names_its_option(option, capsys):
     with pytest.raises(SystemExit):

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import re
 import shlex
 import signal
 from dataclasses import replace
@@ -16,6 +17,7 @@ from safetensors.torch import load_file
 from course_lib import reference
 from course_lib.cli import main
 from course_lib.errors import CourseError
+from course_lib.files import COURSE_ROOT
 from course_lib.lab import read_corpus
 from course_lib.runs import checkpoint, recipe, stopping
 from course_lib.runs.job import Job
@@ -284,6 +286,23 @@ def test_a_resume_needs_the_same_text_and_settings(course):
     assert files() == before
     Path("moved.txt").write_text(TEXT, encoding="utf-16")
     assert course("train moved.txt --resume --out a --steps 5")[0]["best_step"] == 5
+
+
+@pytest.mark.parametrize("text", ["text.txt", "books/text.txt"])
+def test_a_run_that_moved_with_its_text_resumes(course, text):
+    Path("old/books").mkdir(parents=True)
+    Path("text.txt").rename(Path("old", text))
+    course(f"train old/{text} --out old/runs/a --steps 3")
+    Path("old").rename("new")
+    assert course("train --resume --out new/runs/a --steps 5")[0]["steps"] == 5
+
+
+def test_lesson_09s_commands_run_as_written(monkeypatch):
+    monkeypatch.setitem(recipe.PRESETS, "long", recipe.PRESETS["quick"])
+    Path("my-novel.txt").write_text(TEXT, encoding="utf-8")
+    lesson = (COURSE_ROOT / "solutions/src/09_transformer.py").read_text(encoding="utf-8")
+    lines = re.findall(r"(?m)^# course (.*)", lesson)
+    assert [main(shlex.split(line)) for line in lines] == [0, 0, 0]
 
 
 def test_a_damaged_or_later_checkpoint_is_refused_and_left_alone(course):
