@@ -21,3 +21,11 @@ def pasteable(*words: str) -> str:
         for word in words
     ]
     return "& " * (quoted[0] != words[0]) + " ".join(quoted)
+
+
+def putting_back(name: str) -> str:
+    """Say how a saved part gets back into its cell. IPython's `%load` replaces the cell's text."""
+    return (
+        f"To put it back, replace all the text in the exercise's cell by `%load parts/{name}.py`, "
+        "and run it. When your code appears, click in it and run it too."
+    )

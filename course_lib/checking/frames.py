@@ -1,9 +1,12 @@
 """Telling the learner's lines of code from those of Python, torch and the course."""
 
+import inspect
 import linecache
+import sys
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType, TracebackType
+from typing import Any
 
 import torch
 
@@ -48,3 +51,13 @@ def own_line(error: BaseException) -> str:
         if is_learners(step.tb_frame) and step.tb_lineno:
             return quote(step.tb_frame.f_code, step.tb_lineno)
     return ""
+
+
+def signature(function: Any) -> inspect.Signature:
+    """From Python 3.14, a misspelt annotation is no error until it is read. So read it as text."""
+    as_text: dict[str, Any] = {}
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        as_text["annotation_format"] = Format.STRING
+    return inspect.signature(function, **as_text)

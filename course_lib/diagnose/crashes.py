@@ -1,13 +1,12 @@
 """Explaining an exception: where it happened, what went in, and what the usual ones mean."""
 
-import inspect
 import re
 from itertools import product
 
 from course_lib.checking import describe
 from course_lib.checking.describe import headline
 from course_lib.checking.exercise import Case
-from course_lib.checking.frames import own_line, steps
+from course_lib.checking.frames import own_line, signature, steps
 from course_lib.checking.running import Answer
 from course_lib.checking.verdict import Verdict, refuse
 
@@ -262,7 +261,7 @@ def report(answer: Answer, case: Case, error: BaseException) -> str:
 
 def _accepts(answer: Answer, case: Case) -> bool:
     try:
-        inspect.signature(answer.function).bind(*case.args)
+        signature(answer.function).bind(*case.args)
     except (TypeError, ValueError):
         return False
     return True

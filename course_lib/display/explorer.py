@@ -13,7 +13,7 @@ from course_lib.errors import CourseError
 from course_lib.seeding import repeatable
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
-WITHOUT_WIDGETS = "This is a still picture. Run this cell to get its controls."
+WITHOUT_WIDGETS = "This is a still of how the picture starts. Run this cell to get its controls."
 # A widget does not outlive its kernel, and JupyterLab writes an error where it stood.
 HIDE_DEAD_WIDGET = (
     '<style>.jp-OutputArea:has([class^="still-"]) '

@@ -88,7 +88,7 @@ def banks_figure(
     else:
         title += f"nearer to the {'rivers' if river > money else 'money'}"
     about = f"Mean cosine similarity: {river:.3f} to the rivers, {money:.3f} to the money."
-    sheet = Sheet(title, about, 330)
+    sheet = Sheet(title, about, 352)
 
     # The map's two directions are those in which the known banks differ most. They are found
     # without the senses, which only decide which way round the map is drawn.
@@ -105,6 +105,7 @@ def banks_figure(
         sheet.text(598, 30 + 28 * i, kind, "start")
     caption = 'The two directions in which the "bank"s differ most, on one scale at every layer'
     sheet.text(280, 318, caption, size=12, colour=FAINT)
+    sheet.text(12, 340, f"Yours: {sentence}", "start", room=736)
     return sheet
 
 

@@ -16,7 +16,8 @@ from course_lib.grading.outline import read_outline
 from course_lib.grading.reading import FORMAT, MANIFEST, Notebook, read_notebooks
 from course_lib.grading.settings import Settings
 from course_lib.grading.students import Student
-from course_lib.learner.folder import find_copies, putting_back
+from course_lib.learner.folder import find_copies
+from course_lib.wording import putting_back
 
 NOTHING_YET = "No notebook in {} has an answer in it yet. Have you saved your work?"
 

@@ -5,7 +5,7 @@ lesson's set-up cell does, by importing `check`.
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -15,7 +15,7 @@ from IPython.display import display
 
 from course_lib.errors import CourseError
 from course_lib.kernel import timed
-from course_lib.kernel.advice import INTERRUPTED, what_to_run
+from course_lib.kernel.advice import INTERRUPTED, inside_a_part, what_to_run
 
 SHOW_THE_STOP = Path(__file__).with_name("show_the_stop.html")
 
@@ -24,6 +24,7 @@ SHOW_THE_STOP = Path(__file__).with_name("show_the_stop.html")
 class CellRun:
     source: str
     id: str | None  # the cell's, where the host sends it
+    time: float = field(default_factory=time.time)
     failed: bool = False
     unreadable: bool = False  # it had a syntax error, so none of it ran
 
@@ -38,7 +39,7 @@ def attach(shell: Any) -> None:
         history[:] = [CellRun(source, None) for source in shell.history_manager.input_hist_raw]
         shell.events.register("pre_run_cell", _before)
         shell.events.register("post_run_cell", _after)
-        shell.set_custom_exc((NameError, KeyboardInterrupt), _show_briefly)
+        shell.set_custom_exc((Exception, KeyboardInterrupt), _show_briefly)
 
 
 def _attached(shell: Any) -> bool:
@@ -82,10 +83,10 @@ def _after(result: Any) -> None:
 def _show_briefly(
     shell: Any, kind: type, error: Any, traceback: TracebackType, tb_offset: int | None = None
 ) -> None:
-    if isinstance(error, KeyboardInterrupt):
-        line: str | None = INTERRUPTED
-    else:
-        line = what_to_run(error.name, [(cell.source, cell.id) for cell in history])
-    if line:
-        error._render_traceback_ = lambda: [line]
+    advice: str | None = INTERRUPTED if isinstance(error, KeyboardInterrupt) else None
+    if isinstance(error, NameError):
+        advice = what_to_run(error.name, [(cell.source, cell.id) for cell in history])
+    advice = advice or inside_a_part(error, traceback)
+    if advice and not hasattr(error, "_render_traceback_"):
+        vars(error)["_render_traceback_"] = lambda: [advice]
     shell.showtraceback((kind, error, traceback), tb_offset=tb_offset, running_compiled_code=True)

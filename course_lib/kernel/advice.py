@@ -1,10 +1,15 @@
-"""One line in place of a traceback, where the cure is to run a cell."""
+"""What to say in place of a traceback, where that would not help a learner."""
 
+import linecache
 import symtable
 from collections.abc import Sequence
+from pathlib import Path
+from traceback import walk_tb
+from types import TracebackType
 
 from course_lib.errors import CourseError
 from course_lib.lesson_folders import built_notebook, find_lessons, lesson_code, outside_folders
+from course_lib.wording import putting_back
 
 Cell = tuple[str, str | None]  # a code cell's text, and its id
 
@@ -33,11 +38,38 @@ def what_to_run(name: str | None, history: Sequence[Cell]) -> str | None:
     return None
 
 
+def inside_a_part(error: BaseException, traceback: TracebackType) -> str | None:
+    """Shorten an error that came up through loaded parts. A stand-in's lines are an answer."""
+    quoted, inside, any_part = [], "", False
+    for frame, line in walk_tb(traceback):
+        module, code = str(frame.f_globals.get("__name__")), frame.f_code
+        if is_part := module == "course_lib.reference" or module.startswith("parts."):
+            inside, any_part = code.co_qualname.partition(".")[0], True
+        if module == "__main__" or module.startswith("parts."):
+            where = "this cell" if code.co_name == "<module>" else code.co_qualname
+            quoted.append(f"  in {where}:  {linecache.getline(code.co_filename, line).strip()}")
+            inside = inside if is_part else ""
+    if not any_part:
+        return None
+    advice = "Look at the last of those lines."
+    if inside:
+        advice = (
+            f"It stopped inside `{inside}`, which passes its check. So look first at what you have "
+            "changed: the arguments, or what a function that you swapped in returns."
+        )
+    return "\n".join([f"{type(error).__name__}: {error}", *quoted[-4:], advice])
+
+
 def _advice(name: str | None, source: str, id: str | None, fresh: bool) -> str:
     if fresh:
         return (
             f"`{name}` is not defined yet, as Python starts afresh after a break. "
             f"Choose {RUN_ABOVE}, and then run this cell again."
+        )
+    if id == name and Path("parts", f"{name}.py").exists():
+        return (
+            f"`{name}` is not defined yet. First run the cell of that exercise. If your answer has "
+            f"gone from it, the one that passed is still saved. {putting_back(str(name))}"
         )
     which = "of that exercise" if id == name else f"that begins `{source.splitlines()[0][:60]}`"
     return f"`{name}` is not defined yet. First run the cell {which}, or choose {RUN_ABOVE}."

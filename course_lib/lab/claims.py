@@ -7,7 +7,7 @@ from course_lib.kernel import raise_after_cell
 
 A_FINDING = (
     "If you changed a setting, that is a finding: the titles and the text describe the usual run. "
-    "Either way, the next cell will still run."
+    "Nothing is broken: go on from the next cell."
 )
 
 
@@ -23,5 +23,5 @@ def claim(holds: object, statement: str) -> None:
     elif holds:
         print(f"✓ {statement}")
     else:
-        finding = f"The lesson expects this, and your run disagrees: {statement}"
+        finding = f"The lesson says the following, and your run disagrees: {statement}"
         raise_after_cell(CourseError(f"{finding}\n{A_FINDING}"))

@@ -82,11 +82,3 @@ def _hand_out(original: Path, folder: Path, copies: list[Copy]) -> str | None:
     return (
         f"kept your {kept.name}; the new version is {path.name}" if kept else f"added {path.name}"
     )
-
-
-def putting_back(name: str) -> str:
-    """Say how a saved part gets back into its cell. IPython's `%load` replaces the cell's text."""
-    return (
-        f"To put it back, replace all the text in the exercise's cell by `%load parts/{name}.py`, "
-        "and run that cell twice."
-    )

@@ -2,14 +2,13 @@
 
 import ast
 import os
-from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 from course_lib.course import Course, open_course
 from course_lib.display.cards import card
 from course_lib.errors import CourseError
-from course_lib.linker import SILENCED, Part, link, say_nothing
+from course_lib.linker import SILENCED, Part, link
 from course_lib.parts.saved import judge_source, read_part
 from course_lib.parts.slow_loops import loops_over_entries
 
@@ -32,7 +31,7 @@ class Loader:
     """
 
     def __init__(self, course: Course | None = None, prints: int = 0) -> None:
-        self._printers = chain(repeat(print, prints), repeat(say_nothing))
+        self._prints_left = prints
         self.course, self.folder = course or open_course(), Path.cwd()
         self.by: dict[str, set[str]] = {who: set() for who in WORDING}
 
@@ -51,7 +50,9 @@ class Loader:
         return tuple(functions[n] for n in names) if more else functions[names[0]]
 
     def _say(self, *args: Any, **kwargs: Any) -> None:
-        next(self._printers)(*args, **kwargs)
+        self._prints_left -= 1
+        if self._prints_left >= 0:
+            print(*args, **kwargs)
 
     def _source(self, name: str) -> str | None:
         source = read_part(self.course, self.folder, name)

@@ -16,12 +16,12 @@ from course_lib.course import Course, open_course
 from course_lib.display.cards import card
 from course_lib.display.difference import difference
 from course_lib.errors import CheckFailed, CourseError
-from course_lib.learner.folder import putting_back
 from course_lib.learner.loading import Loader
 from course_lib.learner.versions import version_of
 from course_lib.parts.judging import judge_fairly
 from course_lib.parts.saved import part_path, save_part
 from course_lib.parts.slow_loops import loops_over_entries
+from course_lib.wording import putting_back
 
 LEANED = (
     "It calls an earlier exercise that does not pass yet, or whose cell has not been run, so "
@@ -34,10 +34,6 @@ SLOW = (
 PRINTS = (
     "It still prints. Delete the `print` when you have done with it: experiments and later "
     "lessons switch it off."
-)
-OLDER = (
-    "The check judged an older version. The exercise's cell stopped with an error when you last "
-    "ran it, so Python still has the one before. Mend that cell, run it, and check again."
 )
 _hints_given: Counter[str] = Counter()
 
@@ -61,7 +57,7 @@ def check(function: Callable[..., Any]) -> None:
         footer = f'For a hint, run `hint("{name}")` in a new cell.'
         if part_path(Path.cwd(), name).exists():
             footer += f"\nA version that passed earlier is still saved. {putting_back(name)}"
-        said = [OLDER * version.outdated, verdict.message + _unloaded(course, name, verdict)]
+        said = [version.warning, verdict.message + _unloaded(course, name, verdict)]
         tone = "note" if verdict.status == "not written" else "bad"
         card(f"{name}: {status}", _lines(*said, verdict.printed), tone, footer, version.shown)
         if verdict.compared and exercise.picture and get_ipython():
@@ -75,8 +71,10 @@ def check(function: Callable[..., Any]) -> None:
     slow = loops_over_entries(course, name, source)
     remarks = LEANED * leaned, SLOW * slow, PRINTS * bool(verdict.printed), verdict.printed
     body, footer = _lines(verdict.message, *remarks), f"Saved as `parts/{name}.py`."
-    if version.outdated:
-        card(f"{name}: an older version was judged", OLDER, "warning", footer, version.shown)
+    if version.warning:
+        footer = f"That older version is right, and is saved. {putting_back(name)}"
+        headline = f"{name}: an older version was judged"
+        card(headline, version.warning, "warning", footer, version.shown)
     else:
         card(f"{name}: passed", body, "good", footer, version.shown)
 

@@ -1,16 +1,30 @@
 """Which version of an answer a check has judged. Python knows only the cells that were run."""
 
+import json
+import os
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from course_lib import kernel
 from course_lib.errors import CourseError
 from course_lib.parts.capture import definition
 
+FAILED = (
+    "The check judged an older version. The exercise's cell stopped with an error when you last "
+    "ran it, so Python still has the one before. Mend that cell, run it, and check again."
+)
+NOT_RUN = (
+    "The check judged an older version. You have edited the exercise's cell since you last ran "
+    "it. Run that cell, and check again."
+)
+SAVING_SECONDS = 1  # a save that ends this soon after a run may hold the text from before it
+
 
 class Version(NamedTuple):
     shown: str = ""  # for a card to fold away
-    outdated: bool = False  # a newer one was run, and did not get as far as being defined
+    warning: str = ""  # if there is a newer one
 
 
 def version_of(name: str, answer: Any) -> Version:
@@ -29,5 +43,17 @@ def version_of(name: str, answer: Any) -> Version:
         "After an edit, run the exercise's cell before the check."
     )
     latest = tries[-1]
-    outdated = latest.unreadable or latest.failed and f"{source}\n" not in f"{latest.source}\n"
-    return Version("\n".join([summary, *(f"  {line}" for line in lines)]), outdated)
+    failed = latest.unreadable or latest.failed and f"{source}\n" not in f"{latest.source}\n"
+    warning = NOT_RUN if _edited_since(latest) else FAILED if failed else ""
+    return Version("\n".join([summary, *(f"  {line}" for line in lines)]), warning)
+
+
+def _edited_since(run: kernel.CellRun) -> bool:
+    """Look in the saved notebook, whose path a Jupyter server gives its kernels."""
+    path = Path(os.environ.get("JPY_SESSION_NAME", ""))
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if path.stat().st_mtime > run.time + SAVING_SECONDS:
+            cells = json.loads(path.read_bytes())["cells"]
+            saved = ["".join(cell["source"]) for cell in cells if cell["id"] == run.id]
+            return any(text.strip() != run.source.strip() for text in saved)
+    return False

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from course_lib.checking.frames import signature
 from course_lib.errors import CourseError
 from course_lib.linker import Part, outside_names
 
@@ -30,7 +31,7 @@ def part_meant(variable: str, value: object, earlier: Mapping[str, Part]) -> str
 
 def _form(part: Any) -> tuple[bool, int] | None:
     with suppress(ValueError):  # a class of Python's own has no signature
-        return inspect.isclass(part), len(inspect.signature(part).parameters)
+        return inspect.isclass(part), len(signature(part).parameters)
     return None
 
 

@@ -149,7 +149,7 @@ def model(ids, w):
 
 weights = new_weights(transformer_shapes(V, D, F, N_BLOCKS))
 assert my_count_parameters(V, D, F, N_BLOCKS) == count_numbers(weights)
-print(f"{count_numbers(weights):,} parameters, just as you counted")
+print(f"{count_numbers(weights):,} parameters, just as count_parameters says")
 
 # %% [markdown]
 # First, the test that you wrote in lesson 03. It takes a moment, and a leak would make every number below meaningless.

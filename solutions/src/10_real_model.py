@@ -247,7 +247,7 @@ plot.bars(
 # None raised an error. The wrong order of KV heads is worse than knowing nothing, because the model is now *confidently* wrong. And one slip still writes passable English: a short sample can hide damage that the loss shows plainly.
 #
 # Now choose a mistake of your own, perhaps one that you really made. The function below is a correct `rms_norm`. Spoil it: leave out the gain, or centre `x` first, or make `eps` large.
-# Is there a slip that the model hardly notices?
+# Is there a slip that the model hardly notices? (A loss of `nan` means that the arithmetic broke down, as it does at the root of a negative number.)
 
 
 # %%

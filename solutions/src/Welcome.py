@@ -22,7 +22,7 @@
 #
 # Click a cell and press **Shift+Enter** to run it and move on. Go from top to bottom; you can go back and run any cell again.
 # Your notebook is saved as you type, but Python forgets everything when JupyterLab closes. So after a break, click
-# the cell that you had reached, and choose *Run > Run All Above Selected Cell*.
+# the cell that you had reached, and choose *Run > Run All Above Selected Cell*. It pauses at any exercise that you skipped.
 #
 # Where you see **Predict**, stop and commit to an answer before you read the next cell, whose code often gives it away.
 # A wrong guess teaches more than no guess.
@@ -33,7 +33,7 @@
 # | `hint("softmax")` | Gives a nudge. Run it again for the approach, and a third time for nearly the answer. |
 # | `solution("softmax")` | Shows the course's answer. |
 # | `load("softmax")` | Fetches your saved function. If you have not finished it, the course's version stands in and a label says so. |
-# | `%load parts/softmax.py` | Puts your saved function back, in place of all the text in its cell. Then run that cell again. |
+# | `%load parts/softmax.py` | Puts your saved function back, in place of all the text in its cell. When your code appears, run it too. |
 #
 # Every lesson also has **explorers**: pictures with sliders and text boxes, which run your functions again at each change.
 # After a break, run an explorer's cell again to bring its controls back.

@@ -98,7 +98,7 @@ def test_a_package_that_is_too_old_is_named(folder, monkeypatch):
     write(folder / "site/ipywidgets-7.6.dist-info/METADATA", "Name: ipywidgets\nVersion: 7.6\n")
     monkeypatch.syspath_prepend(folder / "site")
     finding = packages.others()
-    assert finding.status == "FAULT" and "too old: ipywidgets>=8" in finding.seen
+    assert finding.status == "FAULT" and "too old: ipywidgets>=7.7" in finding.seen
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from course_lib.learner.folder import start
+from course_lib.learner.versions import SAVING_SECONDS
 from course_lib.lesson_folders import find_lessons
 from tools.browser import PANEL, Notebook, jupyterlab
 
@@ -110,8 +111,14 @@ def test_run_all_a_break_and_a_lost_answer(folder, page):
         expect(lesson.answer("shift_targets", answer)).to_contain_text("shift_targets: passed")
         wait_until(lambda: answer in path.read_text(encoding="utf-8"))
 
+        page.wait_for_timeout(1000 * SAVING_SECONDS)
+        lesson.write("shift_targets", "def shift_targets(ids):\n    never_run")
+        wait_until(lambda: "never_run" in path.read_text(encoding="utf-8"))
+        expect(lesson.run("check-shift_targets")).to_contain_text("You have edited the exercise")
+
         shown = lesson.answer("shift_targets", "raise NotImplementedError")
         expect(shown).to_contain_text("%load parts/shift_targets.py")
+        expect(shown).not_to_contain_text("older version")
         lesson.write("shift_targets", "%load parts/shift_targets.py")
         lesson.run("shift_targets")
         expect(lesson.cell("shift_targets")).to_contain_text(answer)

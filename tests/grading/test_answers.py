@@ -4,6 +4,7 @@ import ast
 import html
 import json
 import re
+import sys
 
 import pytest
 
@@ -165,7 +166,7 @@ NOTEBOOKS = {
     "constant that raises": ({"softmax": ["AXIS = 1 / 0", USES_AXIS]}, "undefined-name"),
     "unknown annotation": (
         {"softmax": RIGHT.replace("(scores)", "(scores: Tenser)")},
-        "definition-fails",
+        "definition-fails" if sys.version_info < (3, 14) else None,  # as in the notebook
     ),
     "reads a trained model": (
         {"softmax": ["from course_lib.lab import Lab\nlab = Lab(load)", first("lab.vocab")]},

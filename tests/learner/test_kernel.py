@@ -12,6 +12,7 @@ pytestmark = pytest.mark.slow
 SET_UP, _, *CODE = (
     "".join(c["source"]) for c in lesson_code(built_notebook(COURSE_ROOT, "02_bigram"))
 )
+MLP = "return (x @ w_in).relu() @ w_out"
 SILU = "def silu(x):\n    return x * x.sigmoid()"
 
 
@@ -57,15 +58,24 @@ def test_a_cell_that_is_run_too_soon_or_stopped_gets_one_line(kernel):
     assert kernel.run("import sys; 'torch' in sys.modules") == ["False"]
     (line,) = kernel.run('hint("mlp")')
     assert re.fullmatch("!`hint` is not defined yet.*Run All Above.*", line)
-    (line,) = kernel.run(cell_with("def mlp").replace("raise NotImplementedError", "return x"))
+    (line,) = kernel.run(cell_with("def mlp") + "\nTensor")  # from 3.14, annotations are not run
     assert re.fullmatch("!`Tensor` is not defined yet.*after a break.*Run All Above.*", line)
     kernel.run(SET_UP)
     (line,) = kernel.run(cell_with("narrow, middle, wide = runs"))
     assert re.fullmatch(r"!`runs` is not .* the cell that begins `lab = Lab\(load.*", line)
-    (line,) = kernel.run("check(mlp)")
+    (line,) = kernel.run("check(tied_head)")
     assert "the cell of that exercise" in line
     (error,) = kernel.run("def mine():\n    return misspelt\nmine()")
     assert "return misspelt" in error and "NameError" in error  # its own traceback
+
+    swapping = "load('block', rms_norm=mine)(torch.ones(1, 2, 4), Counter(), 2, 1e4, 1e-5)"
+    for body, said in [
+        ("x", "It stopped inside `"),
+        ("return x.wrong", "in mine:  return x.wrong"),
+    ]:
+        kernel.run(f"from collections import Counter\ndef mine(x, gain, eps):\n    {body}")
+        error = kernel.run(swapping)[-1]
+        assert said in error and len(error.splitlines()) <= 4 and "reference" not in error
 
     kernel.run("lab = Lab(load); w = new_weights({'table': (len(lab.vocab),) * 2})")
     model = "(lambda ids, w: w['table'][ids], w)"
@@ -96,6 +106,9 @@ def test_findings_follow_the_chart_and_a_check_knows_what_it_judged(kernel, fold
         assert "older version" in card and "passed" not in card
     kernel.run(SILU + "\nsilu()")  # an error after the definition
     assert kernel.run("check(silu)")[0].startswith("silu: passed")
+
+    kernel.run(cell_with("def mlp").replace("raise NotImplementedError", MLP))
+    assert "%load parts/mlp.py" in kernel.run("check(mlp); del mlp; check(mlp)")[-1]
 
     kernel.run("%%time\n\ndef gate(x):\n    return x.sigmoid()")
     kernel.run("%%time\ndef silu(x):\n    return x * gate(x).wrong")

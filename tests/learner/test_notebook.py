@@ -1,6 +1,8 @@
 import codecs
 import inspect
 import os
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -227,3 +229,12 @@ def test_a_saved_part_whose_gradients_are_cut_loads_with_a_warning(write_part, c
     with pytest.raises(CheckFailed, match="no gradient flows back"):
         check(load("cached_attention"))
     assert "cannot be trained (check it again to see why): `cached_" in capsys.readouterr().out
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="an older Python stops at the `def`")
+def test_a_misspelt_annotation_that_python_lets_by_does_no_harm(cell):
+    cell("def silu(x: Tenser) -> Tensor: return x * x.sigmoid()\ncheck(silu)")
+    cell("def swiglu(x, w_gate, w_up, w_down): return (silu(x @ w_gate) * (x @ w_up)) @ w_down")
+    cell("check(swiglu)")
+    assert "from torch import Tensor" in Path("parts/silu.py").read_text(encoding="utf-8")
+    assert Path("parts/swiglu.py").exists()
