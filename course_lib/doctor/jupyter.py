@@ -3,6 +3,7 @@
 import ast
 import sys
 import tempfile
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -92,4 +93,8 @@ def widgets() -> Finding:
         enable = command("jupyter", "labextension", "enable", *disabled)
         seen = "JupyterLab's extension that shows sliders is disabled."
         return Finding("FAULT", seen, f"Enable it:\n{enable}\n{restart}")
+    if metadata.version("ipywidgets").startswith("7."):
+        install = command("pip", "install", "ipywidgets>=8.1")
+        seen = "ipywidgets 7 suits Colab, but JupyterLab cannot show its sliders."
+        return Finding("note", seen, f"For JupyterLab, install 8:\n{install}\n{restart}")
     return Finding("ok", "JupyterLab's extension for them is installed and enabled")

@@ -130,3 +130,10 @@ def test_missing_widgets(monkeypatch):
     monkeypatch.setattr("jupyter_core.paths.jupyter_path", lambda *names: [])
     finding = jupyter.widgets()
     assert finding.status == "FAULT" and "jupyterlab_widgets" in finding.mend
+
+
+def test_widgets_that_suit_only_colab(folder, monkeypatch):
+    write(folder / "site/ipywidgets-7.7.dist-info/METADATA", "Name: ipywidgets\nVersion: 7.7\n")
+    monkeypatch.syspath_prepend(folder / "site")
+    finding = jupyter.widgets()
+    assert finding.status == "note" and "ipywidgets>=8.1" in finding.mend
