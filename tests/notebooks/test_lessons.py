@@ -125,6 +125,20 @@ def test_a_fact_that_the_game_lacks_is_refused_in_words(facts, said):
         recall.ask_about_each(ast.literal_eval(facts))
 
 
+def test_a_banker_is_not_taken_for_a_bank(run_quickly):
+    notebook = read("solutions", "11_inside")
+    probe = """
+import pytest
+with pytest.raises(CourseError, match="needs the word"):
+    states_of_bank("I met the banker")
+text = "The banker went to the bank"
+last = my_record_stream(smol.encode(text), weights, *settings)[:, 0, -1]
+assert torch.equal(states_of_bank(text), last)
+"""
+    notebook.cells.append(nbformat.v4.new_code_cell(probe))
+    run_quickly(notebook)
+
+
 def test_the_writing_loop_stops_at_the_end_of_text_token(run_quickly):
     drawing_the_end = "sample_next = lambda *_: config.end_ids[0]"
     notebook = changed("12_long_sequences", ('sample_next = load("sample_next")', drawing_the_end))
