@@ -38,8 +38,9 @@ def version_of(name: str, answer: Any) -> Version:
     tries = [cell for cell in kernel.history if cell.id == name or opening.search(cell.source)]
     if not tries:
         return Version()
+    ending = lines[-1].strip().replace("`", "")
     summary = (
-        f"It judged the version that ends `{lines[-1].strip()[:60].replace('`', '')}`. "
+        f"It judged the version that ends `{'…' * (len(ending) > 100)}{ending[-100:]}`. "
         "After an edit, run the exercise's cell before the check."
     )
     latest = tries[-1]

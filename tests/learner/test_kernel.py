@@ -95,6 +95,8 @@ def test_findings_follow_the_chart_and_a_check_knows_what_it_judged(kernel, fold
     kernel.run(SILU)
     (card,) = kernel.run("check(silu)")
     assert card.startswith("silu: passed") and "ends `return x * x.sigmoid()`" in card
+    kernel.run(SILU + " * 1" * 40 + " / 1")
+    assert re.search(r"ends `….* / 1`", kernel.run("check(silu)")[0])
     for broken in (
         SILU + " +",
         SILU + "\n    oops(",
