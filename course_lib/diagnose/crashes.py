@@ -25,6 +25,27 @@ MEANINGS = (
         "and that the `def` is indented inside the class.",
     ),
     (
+        "layer-for-function",
+        r"^TypeError: (?:.*(?:operand type.*|not )'?|)"
+        r"(ReLU|GELU|SiLU|Sigmoid|Tanh|Softmax|LayerNorm|CrossEntropyLoss)\b",
+        "`nn.{0}(...)` makes a layer, and does not apply it: what goes in its brackets are "
+        "settings. Call the layer that it makes on your tensor, or use a plain function.",
+    ),
+    (
+        "unknown-keyword",
+        r"(\w+)\(\) got an unexpected keyword argument '(\w+)'",
+        "`{0}` has no argument called `{1}`. The functions that you write in this course are not "
+        "torch's, even where they share a name: they take just what their `def` line says, and "
+        "work along the axis that their docstring gives.",
+    ),
+    (
+        "classes-on-axis-1",
+        r"Expected target size|Expected input batch_size .* to match target",
+        "torch's own cross-entropy wants one row for each prediction, or else the V scores on axis "
+        "1. Here they are on the last axis. Flatten the logits to (B * T, V) and the targets to "
+        "(B * T,), or call your own `cross_entropy`, which takes them as they are.",
+    ),
+    (
         "matmul-shapes",
         r"cannot be multiplied \(\d+x(\d+) and (\d+)x\d+\)"
         r"|batch2 tensor to be: \[\d+, (\d+)\] but got: \[\d+, (\d+)\]"
@@ -173,6 +194,12 @@ MEANINGS = (
         "line, one argument at a time.",
     ),
     (
+        "no-such-method",
+        r"'(Tensor)' object has no attribute '(\w+)'|module '(torch)[.\w]*' has no attribute '(\w+)'",
+        "`{0}` has nothing called `{1}`. Check the spelling. NumPy's names often differ from "
+        "torch's: its `.copy()` is `.clone()` here, and its `.astype` is `.to`.",
+    ),
+    (
         "undefined-name",
         r"name '(\w+)' is not defined|local variable '(\w+)'",
         "Python knows nothing called `{0}` at that point. Check the spelling, and that the line "
@@ -222,8 +249,8 @@ MEANINGS = (
     (
         "index-out-of-range",
         r"index out of range|out of bounds for dimension",
-        "An index went past the end. With n items, the last index is n - 1. What happens on the "
-        "last turn of your loop, and are you indexing the axis that you meant?",
+        "An index went past the end. With n items, the last index is n - 1. Are you indexing "
+        "the axis that you meant, and how high does the index get?",
     ),
     (
         "none-used",
@@ -283,7 +310,7 @@ def _misplaced_float(answer: Answer, case: Case, error: BaseException) -> tuple[
     return None
 
 
-def _meaning(answer: Answer, case: Case, error: BaseException) -> tuple[str | None, str]:
+def _meaning(answer: Answer, case: Case, error: BaseException) -> tuple[str, str]:
     given = answer.exercise.named(case.args)
     sizes = describe.axis_sizes(answer.exercise, given)
     counts = [str(value) for value in given.values() if isinstance(value, int)]
@@ -296,4 +323,4 @@ def _meaning(answer: Answer, case: Case, error: BaseException) -> tuple[str | No
     for mistake, pattern, meaning in MEANINGS:
         if found := re.search(pattern, f"{type(error).__name__}: {error}"):
             return mistake, meaning.format(*(named(text) for text in found.groups() if text))
-    return None, ""
+    return "other-error", ""

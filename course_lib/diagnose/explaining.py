@@ -5,30 +5,27 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 from course_lib.checking.deciding import decide, guarded
-from course_lib.checking.exercise import Exercise
+from course_lib.checking.exercise import Exercise, Mistake
 from course_lib.checking.isolation import isolated
 from course_lib.checking.running import Answer
 from course_lib.checking.trials import Crash, Trial, first_failure
 from course_lib.checking.values import same
-from course_lib.checking.verdict import Verdict, changed_input, refuse
-from course_lib.diagnose import extra_or_missing_steps as steps
-from course_lib.diagnose import value_patterns as patterns
+from course_lib.checking.verdict import Verdict, refuse
+from course_lib.diagnose import notebook_variables
 from course_lib.diagnose.crashes import explain_exception, report
-from course_lib.diagnose.inner_steps import inner_mistakes
-from course_lib.diagnose.known_mistakes import recognise, recognise_by_traces, shows_wrong_value
-from course_lib.diagnose.mixed_up_arguments import argument_mistakes, ignored_argument
-from course_lib.diagnose.one_repair import one_repair
-from course_lib.diagnose.wrong_form import wrong_form
+from course_lib.diagnose.failed_operation import by_traces, same_crash, wrong_kind_of_number
+from course_lib.diagnose.inquiry import Inquiry
+from course_lib.diagnose.known_mistakes import shows_wrong_value
+from course_lib.diagnose.one_repair import find_repairs
+from course_lib.diagnose.several_slips import by_repair, one_of_several
+from course_lib.diagnose.symptoms import GENERAL, is_vague, symptom_of
 
-# These errors name their own cause, even if some shape of input happens to escape them.
-WHATEVER_THE_SHAPE = ("gather-index-axes", "loop-over-one-number")
-# These say little about the cause, so a search for the faulty operation is worth its time.
-VAGUE = {None, "nan", "infinite", "wrong-shape", "wrong-scale", "one-shape-only"}
-VAGUE |= {"broadcast-shapes", "matmul-shapes", "part-left-at-zero", "leak-across-batch"}
+
+# These repairs say where to look. The symptom says more about what is wrong.
+SAY_ONLY_WHERE = ("step-too-many", "wrong-function", "wrong-number", "wrong-index", "wrong-range")
 
 
 def judge_answer(
@@ -42,12 +39,15 @@ def explain(verdict: Verdict, answer: Answer, seed: int, earlier: Sequence[Exerc
     """Give a verdict the cause that its evidence shows. The slip may be in an `earlier` step."""
 
     def search() -> Verdict:
+        given = answer.exercise.named(answer.exercise.draw_cases(seed)[0].args)
+        if found := notebook_variables.in_place_of_an_argument(answer, given):
+            return found
         if isinstance(crash := verdict.evidence, Crash):
             return explain_exception(answer, crash.case, crash.error, verdict.message)
-        return _explain_results(answer, verdict.evidence, earlier)
+        return _explain_results(answer, verdict.evidence, earlier) if verdict.evidence else verdict
 
     with isolated(seed + 1):  # an answer that draws random numbers must not draw the same again
-        cause = guarded(search) if verdict.evidence else verdict
+        cause = guarded(search) if verdict.status == "not yet" else verdict
     message = cause.message
     if inspect.isclass(answer.exercise.oracle):
         message = re.sub(r"\b([Yy]our) function\b", r"\1 code", message)
@@ -62,103 +62,50 @@ def explain(verdict: Verdict, answer: Answer, seed: int, earlier: Sequence[Exerc
 
 
 def _explain_results(answer: Answer, trials: list[Trial], earlier: Sequence[Exercise]) -> Verdict:
-    if verdict := _known_mistake(answer, trials, earlier):
-        return verdict
-    symptom, trial = _symptom(answer, trials), first_failure(trials)
-    if symptom.mistake not in VAGUE or not (cause := one_repair(answer, trials)):
-        return symptom
-    if symptom.mistake is None and not trial.raised:
-        return refuse(cause.mistake, cause.message, trial.example())
-    # That an operation can be left out says less than what that operation did.
-    mistake = symptom.mistake if cause.mistake == "step-too-many" else None
-    return refuse(mistake or cause.mistake, symptom.message, cause.message)
-
-
-def _symptom(answer: Answer, trials: list[Trial]) -> Verdict:
-    trial = first_failure(trials)
+    inquiry, trial = Inquiry(answer, trials, earlier), first_failure(trials)
     error = trial.outcome.error
-    if error is not None:
-        crash = explain_exception(answer, trial.case, error)
-        observed = patterns.works_only_for(trials)
-        if observed and crash.mistake not in WHATEVER_THE_SHAPE:
-            crash = explain_exception(answer, trial.case, error, f"{observed} It stopped here:")
-            return refuse("one-shape-only", crash.message)
-        return crash
-    if verdict := patterns.one_result_wrong(trials):
+    shown = next(i for i, other in enumerate(inquiry.trials) if other is trial)
+    facts = f"It stopped here:\n{report(answer, trial.case, error)}" if error else trial.example()
+    if verdict := notebook_variables.read_by_mistake(inquiry):
         return verdict
-    if wrong_form(trial):
-        return _explain_form(answer, trials)
-    for diagnose in (
-        patterns.not_repeatable,
-        patterns.returns_input,
-        patterns.not_finite,
-        steps.constant_result,
-        patterns.transposed_result,
-        patterns.scaled_or_shifted,
-        steps.scrambled,
-        steps.part_left_undone,
-        ignored_argument,
-        patterns.one_shape_only,
-        _broken_property,
-    ):
-        if verdict := diagnose(answer, trials):
-            return verdict
-    if trial.outcome.changed:
-        return refuse(
-            "changes-input", changed_input(trial.outcome.changed).message, trial.example()
-        )
-    return refuse(
-        None,
-        "Your result has the right form, but not the right values, and no single slip that the "
-        "check knows explains them. There may be more than one. Work the example through by "
-        "hand, print each of your steps, and find the first that differs.",
-        trial.example(),
-    )
+    if mistake := _the_only_slip(inquiry) or wrong_kind_of_number(inquiry, shown):
+        return mistake.verdict(facts)
+    symptom = symptom_of(inquiry, trials)
+    if not is_vague(symptom):
+        return symptom
+    repairs = find_repairs(inquiry)
+    if repairs.whole:
+        cause = by_repair(repairs.whole, "Your function becomes right on every input")
+        if cause.mistake in SAY_ONLY_WHERE and symptom.mistake not in GENERAL:
+            return refuse(symptom.mistake, symptom.message, cause.message)
+        return refuse(cause.mistake, cause.message, facts)
+    cause, halves = one_of_several(inquiry, repairs)
+    if cause:
+        return refuse(cause.mistake, cause.message, facts)
+    if mistake := same_crash(inquiry, shown) or by_traces(inquiry, only_crashes=False):
+        return _hedged(mistake).verdict(facts)
+    if len({repair.op.line for repair in repairs.in_form}) == 1:
+        effect = "Your function runs and gives the right shape, though not yet the right values,"
+        return refuse(symptom.mistake, symptom.message, by_repair(repairs.in_form[0], effect).message)
+    last_lines = {op.line for op in inquiry.theirs(0).ends}
+    if halves.right_after and not error and halves.right_after.line not in last_lines:
+        lead = "Given the right tensor from this line, the rest of your function works, so look "
+        lead += "at this line and those before it:"
+        return refuse(symptom.mistake, symptom.message, lead, halves.right_after.line)
+    return symptom
 
 
-def _known_mistake(
-    answer: Answer, trials: list[Trial], earlier: Sequence[Exercise]
-) -> Verdict | None:
-    exercise, trial = answer.exercise, first_failure(trials)
-    certain = any(map(shows_wrong_value, trials))
-    mistake = recognise(exercise.mistakes, trials)
-    if mistake is None and certain and not _only_dtype_differs(trials):
-        telling = next(filter(shows_wrong_value, trials))
-        general = chain(
-            argument_mistakes(exercise, trials),
-            steps.extra_step_mistakes(exercise, trial.want),
-            inner_mistakes(earlier, answer, telling.case),
-        )
-        mistake = recognise(general, trials)
-    mistake = mistake or recognise_by_traces(answer, trials)
-    if mistake is None:
-        return None
-    if not certain:
-        hedge = "Your function fails exactly as one known slip does, so this is the likely cause."
-        mistake = replace(mistake, message=f"{hedge} {mistake.message}")
-    if trial.outcome.error is None:
-        return mistake.verdict(trial.example())
-    return mistake.verdict("It stopped here:", report(answer, trial.case, trial.outcome.error))
+def _the_only_slip(inquiry: Inquiry) -> Mistake | None:
+    trials, lineup = inquiry.trials, inquiry.lineup
+    mistake = lineup.the_only_slip(inquiry.exercise.mistakes)
+    if not shows_wrong_value(trials[0]):
+        mistake = mistake or by_traces(inquiry, only_crashes=True)
+        return mistake and _hedged(mistake)
+    if not (mistake or all(same(trial.got, trial.want, any_dtype=True) for trial in trials)):
+        mistake = lineup.the_only_slip(inquiry.general_mistakes)
+    return mistake or by_traces(inquiry, only_crashes=True)
 
 
-def _only_dtype_differs(trials: list[Trial]) -> bool:
-    return all(same(trial.got, trial.want, any_dtype=True) for trial in trials)
-
-
-def _explain_form(answer: Answer, trials: list[Trial]) -> Verdict:
-    """On a tiny input, a wrong shape can look like a near miss. Report the worst of them."""
-    found = [form for trial in trials if not trial.raised and (form := wrong_form(trial))]
-    for mistake in ("wrong-shape", "wrong-grouping", "axes-swapped"):
-        for verdict in found:
-            if verdict.mistake == mistake:
-                return steps.axis_collapsed(answer, trials) or verdict
-    return found[0]
-
-
-def _broken_property(answer: Answer, trials: list[Trial]) -> Verdict | None:
-    failed = [trial for trial in trials if not (trial.right or trial.raised or wrong_form(trial))]
-    for check in answer.exercise.properties:
-        for trial in failed:
-            if verdict := check(answer, trial.case):
-                return refuse(verdict.mistake, verdict.message, trial.example())
-    return None
+def _hedged(mistake: Mistake) -> Mistake:
+    hedge = "Your function fails exactly as one known slip does, so this is the likely cause."
+    return replace(mistake, message=f"{hedge} {mistake.message}")

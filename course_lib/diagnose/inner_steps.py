@@ -14,13 +14,11 @@ from itertools import combinations
 from types import FrameType
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from course_lib.checking import Case, Exercise
 from course_lib.checking.exercise import Function, Mistake
-from course_lib.checking.running import Answer
-from course_lib.diagnose.tensors_made import Sightings
+from course_lib.diagnose.operations import Tensors
 from course_lib.linker import stand_in
 
 Site = tuple[int, ...]  # the chain of instructions that leads to a call; the same on every input
@@ -75,15 +73,13 @@ def _callers(frame: FrameType | None) -> Iterator[int]:
         frame = frame.f_back
 
 
-def inner_mistakes(steps: Sequence[Exercise], answer: Answer, case: Case) -> Iterator[Mistake]:
-    """Yield the slips in inner steps that this answer shows signs of on this case."""
-    run = Run(steps, answer.exercise)
+def inner_mistakes(
+    steps: Sequence[Exercise], outer: Exercise, case: Case, seen: Tensors
+) -> Iterator[Mistake]:
+    """Yield the slips in inner steps of which the tensors seen on this case are a sign."""
+    run = Run(steps, outer)
     run(case.args)
     calls = run.calls
-    if not calls:
-        return
-    with torch.inference_mode(False):
-        seen = Sightings(answer, case.args)
     for place, call in _suspect_calls(calls, seen):
         earlier = {
             (done.site, i): value
@@ -100,7 +96,7 @@ def inner_mistakes(steps: Sequence[Exercise], answer: Answer, case: Case) -> Ite
                     yield replace(mistake, answers=_here_or_everywhere(run, call, wrong))
 
 
-def _suspect_calls(calls: list[Call], seen: Sightings) -> list[tuple[int, Call]]:
+def _suspect_calls(calls: list[Call], seen: Tensors) -> list[tuple[int, Call]]:
     """Return them with their places, outermost first: an outer step's wording is more exact."""
     reached = [call.result for call in calls if _is_float(call.result) and call.result in seen]
     suspects = [

@@ -1,85 +1,164 @@
-"""Recognising a known mistake: it must behave as the answer did on every input."""
+"""Recognising a known mistake by what it does: in an answer, or in a changed version of one."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import torch
 
 from course_lib.checking.describe import headline
 from course_lib.checking.exercise import Function, Mistake
-from course_lib.checking.running import Answer
+from course_lib.checking.running import Outcome
 from course_lib.checking.trials import Trial
 from course_lib.checking.values import agrees, is_plain_tensor, same
-from course_lib.diagnose.tensors_made import Sightings
+from course_lib.diagnose.operations import tensors_in
 
 # A slip can magnify rounding, so a result that is far from right need not match so closely.
 FAR, LOOSE = 1000.0, 30.0  # as multiples of the usual tolerance
+RICH = 4  # this many different floats do not agree by chance
+
+
+class Suspect(NamedTuple):
+    mistake: Mistake
+    answer: Function  # the one of its wrong answers that is meant
 
 
 def shows_wrong_value(trial: Trial) -> bool:
+    return not trial.right and is_fingerprint(trial.outcome, trial.want)
+
+
+def is_fingerprint(outcome: Outcome, want: Any) -> bool:
     """A wrong value is a slip's fingerprint. A crash or a NaN is not: many slips end in those."""
-    if trial.right or trial.raised:
-        return False
-    got, want = trial.got, trial.want
+    got = outcome.value
     if is_plain_tensor(got) and is_plain_tensor(want) and got.shape == want.shape:
         return not (got.isnan().any() and (agrees(got, want) | got.isnan()).all())
-    return True
+    return outcome.error is None
 
 
-def recognise(mistakes: Iterable[Mistake], trials: list[Trial]) -> Mistake | None:
-    """Return the first mistake that matches the wrong values closely.
+def is_rich(value: Any) -> bool:
+    return any(
+        t.is_floating_point() and len(t[t.isfinite() & (t != t.round())].unique()) >= RICH
+        for t in tensors_in(value)
+    )
 
-    On weaker evidence (a loose match, or only NaNs and errors), just one mistake may fit.
-    """
-    # Wrong values first: they rule out nearly every candidate in one call.
-    ordered = sorted(trials, key=lambda trial: (not shows_wrong_value(trial), trial.right))
-    by_value = shows_wrong_value(ordered[0])
-    close = [trial.case.slack for trial in ordered]
-    loose = [
-        trial.case.slack if same(trial.got, trial.want, slack=FAR) else LOOSE for trial in ordered
-    ]
 
-    def fits(mistake: Mistake, slacks: list[float]) -> bool:
-        pairs = list(zip(ordered, slacks, strict=True))
-        return any(
-            all(_behaves_alike(wrong, *pair, any_error=by_value) for pair in pairs)
-            for wrong in mistake.answers
-        )
+class Lineup:
+    """Known mistakes, each run at most once on each trial. The first trial must be a failure."""
 
-    suspects = []
-    with torch.inference_mode():
-        for mistake in mistakes:
+    def __init__(self, mistakes: Iterable[Mistake], trials: list[Trial]) -> None:
+        self.mistakes, self.trials = mistakes, trials
+        self.outcome = cache(self._outcome)
+
+    @cached_property
+    def suspects(self) -> list[Suspect]:
+        return [Suspect(known, wrong) for known in self.mistakes for wrong in known.answers]
+
+    def _outcome(self, wrong: Function, i: int) -> Outcome:
+        trial = self.trials[i]
+        try:
+            with torch.inference_mode():  # no copy: a catalogued answer never alters its input
+                return Outcome(trial.exercise.runnable(wrong)(*trial.case.args))
+        except Exception as error:
+            return Outcome(error=error)
+
+    def _alike(self, wrong: Function, i: int, theirs: Outcome, slack: float, by_value: bool) -> bool:
+        known = self.outcome(wrong, i)
+        if known.error is not None:
+            error = theirs.error
+            return error is not None and (by_value or headline(error) == headline(known.error))
+        if theirs.error is not None:
+            # An empty tensor comes through `stack` unharmed, and stops an answer that assigns it.
+            return by_value and is_plain_tensor(known.value) and not known.value.numel()
+        any_dtype = self.trials[i].exercise.any_dtype
+        return same(theirs.value, known.value, any_dtype=any_dtype, slack=slack)
+
+    def _slack(self, i: int, theirs: Outcome) -> float:
+        trial = self.trials[i]
+        return trial.case.slack if same(theirs.value, trial.want, slack=FAR) else LOOSE
+
+    def the_only_slip(self, among: Iterable[Mistake]) -> Mistake | None:
+        """Return the first mistake that behaves as the answer does on every input.
+
+        On weaker evidence (a loose match, or only NaNs and errors), just one mistake may fit.
+        """
+        outcomes = [trial.outcome for trial in self.trials]
+        by_value = shows_wrong_value(self.trials[0])
+        close = [trial.case.slack for trial in self.trials]
+        loose = [self._slack(i, outcome) for i, outcome in enumerate(outcomes)]
+
+        def fits(mistake: Mistake, slacks: list[float]) -> bool:
+            return any(
+                all(self._alike(wrong, i, outcomes[i], s, by_value) for i, s in enumerate(slacks))
+                for wrong in mistake.answers
+            )
+
+        fitting = []
+        for mistake in among:
             if fits(mistake, loose):
                 if by_value and fits(mistake, close):
                     return mistake
-                suspects.append(mistake)
-    return suspects[0] if len(suspects) == 1 else None
+                fitting.append(mistake)
+        return fitting[0] if len(fitting) == 1 else None
+
+    @cached_property
+    def _by_form(self) -> dict[Any, list[tuple[float, Suspect]]]:
+        index = defaultdict(list)
+        for suspect in self.suspects:
+            if (known := self.outcome(suspect.answer, 0)).error is None:
+                form, size = _summary(known.value)
+                index[form].append((size, suspect))
+        return index
+
+    def identify(self, outcome_on: Callable[[int], Outcome]) -> Suspect | None:
+        """Name the slip behind these outcomes, though a second slip may spoil some of them.
+
+        It must give the same wrong value on the first trial, and no other slip may fit as well.
+        """
+        first = outcome_on(0)
+        if first.error is not None:
+            return None
+        form, size = _summary(first.value)
+        near = [s for other, s in self._by_form.get(form, ()) if abs(other - size) <= 2e-3 * size]
+        if not (near and self._is_wrong(0, first)):
+            return None
+        slack = self._slack(0, first)
+        near = [suspect for suspect in near if self._alike(suspect.answer, 0, first, slack, True)]
+        outcomes = [first, *map(outcome_on, range(1, len(self.trials)))] if near else []
+        scores = [self._score(suspect.answer, outcomes) for suspect in near]
+        best = [s for s, score in zip(near, scores, strict=True) if 0 < score == max(scores)]
+        return best[0] if best and all(self._twins(best[0], other) for other in best) else None
+
+    def _score(self, wrong: Function, outcomes: list[Outcome]) -> int:
+        """Count the inputs on which a wrong answer fits. It is 0 if they are too few to go by."""
+        fitting = telling = against = 0
+        for i, outcome in enumerate(outcomes):
+            fits = self._alike(wrong, i, outcome, self._slack(i, outcome), True)
+            if not fits and self._is_right(i, outcome):
+                return 0  # a second slip may spoil what the first gets right, but never mends it
+            fitting += fits
+            if self._is_wrong(i, outcome):
+                telling, against = telling + fits, against + (not fits)
+        if is_rich(outcomes[0].value):
+            return fitting * (telling > 1 or not against)
+        return fitting * (telling > max(1, against))
+
+    def _is_right(self, i: int, outcome: Outcome) -> bool:
+        trial = self.trials[i]
+        return same(outcome.value, trial.want, any_dtype=True, slack=trial.case.slack)
+
+    def _is_wrong(self, i: int, outcome: Outcome) -> bool:
+        return is_fingerprint(outcome, self.trials[i].want) and not self._is_right(i, outcome)
+
+    def _twins(self, a: Suspect, b: Suspect) -> bool:
+        return a.mistake.id == b.mistake.id or all(
+            self._alike(a.answer, i, self.outcome(b.answer, i), 1, True)
+            for i in range(len(self.trials))
+        )
 
 
-def recognise_by_traces(answer: Answer, trials: list[Trial]) -> Mistake | None:
-    """Name a crash by a tensor made on the way to it: the error's text depends on the style."""
-    for mistake in answer.exercise.mistakes:
-        if mistake.traces is None:
-            continue
-        telling = [
-            (trial.case.args, traces)
-            for trial in trials
-            if trial.raised and (traces := mistake.traces(*trial.case.args))
-        ]
-        if telling and all(
-            any(map(Sightings(answer, args).made_exactly, traces)) for args, traces in telling
-        ):
-            return mistake
-    return None
-
-
-def _behaves_alike(wrong: Function, trial: Trial, slack: float, *, any_error: bool) -> bool:
-    try:
-        # No copy: a catalogued answer never alters its input.
-        value = trial.exercise.runnable(wrong)(*trial.case.args)
-    except Exception as error:
-        theirs = trial.outcome.error
-        return theirs is not None and (any_error or headline(theirs) == headline(error))
-    if trial.raised:
-        # An empty tensor comes through `stack` unharmed, and stops an answer that assigns it.
-        return any_error and is_plain_tensor(value) and not value.numel()
-    return same(trial.got, value, any_dtype=trial.exercise.any_dtype, slack=slack)
+def _summary(value: Any) -> tuple[Any, float]:
+    """Boil a result down to its shapes and one number, to rule most mistakes out at a glance."""
+    tensors = [t for t in tensors_in(value) if is_plain_tensor(t) and not t.is_complex()]
+    sizes = (t.detach().double().nan_to_num(0.0, 0.0, 0.0).norm(3) for t in tensors)
+    return tuple(t.shape for t in tensors), float(sum(sizes))

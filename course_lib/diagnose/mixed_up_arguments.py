@@ -119,12 +119,15 @@ def _fixed(exercise: Exercise, name: str, constant: float) -> Mistake:
     )
 
 
-def ignored_argument(answer: Answer, trials: list[Trial]) -> Verdict | None:
-    """Find an argument that changes the oracle's result, and never changes the answer's."""
+def ignored_argument(answer: Answer, trials: list[Trial], used: set[str]) -> Verdict | None:
+    """Find an argument that changes the oracle's result, and never changes the answer's.
+
+    Those that are `used` flow into the result, and only another slip can be hiding their effect.
+    """
     exercise = answer.exercise
     usable = [trial for trial in trials if not trial.raised]
     for path, _ in leaves(exercise.named(trials[0].case.args)):
-        if path.endswith("]") and not path.endswith('"]'):
+        if path in used or (path.endswith("]") and not path.endswith('"]')):
             continue
         mattered = False
         for trial in usable:

@@ -1,166 +1,138 @@
-"""Finding a slip that no catalogue lists, by changing one torch operation as the answer runs.
+"""Finding a slip that no catalogue lists, by changing one operation as the answer runs.
 
-If one such change makes the answer right on every input, then that operation is where to look.
-The message gives the line and the kind of change, and never the change itself.
+A change is evidence if it makes the answer right, or right on inputs where it was wrong, or the
+same as a known mistake. The last two are how one slip is found in spite of another.
 """
 
-import operator
-import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
-from types import CodeType, FrameType
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from course_lib.checking.exercise import Function
-from course_lib.checking.frames import is_learners, quote
-from course_lib.checking.running import Answer
-from course_lib.checking.trials import Trial
-from course_lib.checking.values import copy, same
-from course_lib.checking.verdict import Refused, Verdict, refuse
+from course_lib.checking.running import Outcome
+from course_lib.checking.values import copy, leaves, same
+from course_lib.diagnose.inquiry import Inquiry
+from course_lib.diagnose.known_mistakes import Suspect, is_rich
+from course_lib.diagnose.operations import Change, Operation, arguments_read, count_distinct, leading_to, tensors_in
+from course_lib.diagnose.small_changes import KINDS, small_changes
 
-# Both count calls to torch, so that the verdict does not depend on the machine's speed.
-BUDGET = 4000
-LONGEST_ANSWER = 80  # a longer one would spend the budget on its first few lines
-
-_KINDS = {
-    "wrong-operator": "one operator on this line is exchanged for another. Compare each `+`, `-`, "
-    "`*`, `/`, `@` and `**` with the formula.",
-    "wrong-axis": "one operation on this line works along another axis. Print the shape of what "
-    "it is given: which axis holds what you mean?",
-    "operands-swapped": "the two sides of one operation on this line change places. Which belongs "
-    "on the left?",
-    "step-too-many": "one operation on this line is left out. Does the formula have it, and has "
-    "an earlier step done it already?",
-    "wrong-variable": "one operation on this line is given another of your variables. Does each "
-    "name there hold what you think it does?",
-}
-_OPERATORS = {
-    "add": (operator.sub, operator.mul),
-    "sub": (operator.add, operator.truediv),
-    "mul": (operator.add, operator.truediv, operator.matmul, operator.pow),
-    "div": (operator.mul, operator.sub),
-    "floordiv": (operator.truediv,),
-    "pow": (operator.mul,),
-    "matmul": (operator.mul,),
-}
-_ALONG_AN_AXIS = {"sum", "mean", "var", "std", "max", "amax", "softmax", "log_softmax", "logsumexp"}
-_ALONG_AN_AXIS |= {"gather", "unsqueeze", "squeeze", "cat", "stack", "flatten", "transpose"}
-
-Site = tuple[CodeType, int]
+# These can cut a whole slip off, and what is left then looks like a step that is missing.
+DRASTIC = ("step-too-many", "wrong-variable")
+# These can turn an unknown slip into a known one, so they need some sign that they mend it.
+APT_TO_CREATE = ("wrong-number", "wrong-operator", "wrong-range", "arguments-out-of-order")
 
 
 @dataclass(frozen=True)
 class Repair:
     kind: str
-    site: Site
-    line: int
-    redo: Function  # redo(the operation, its arguments, its keywords, the answer's variables)
+    op: Operation
+    instead: Function
+    number: str = ""
+
+    @property
+    def words(self) -> str:
+        return KINDS[self.kind].format(name=self.op.name, number=self.number)
+
+    def outcome(self, inquiry: Inquiry, i: int) -> Outcome:
+        given = inquiry.given(i)
+        change = Change(self.op, lambda f, a, k, held: self.instead(f, a, k, {**held, **given}))
+        return inquiry.attempt(i, change)
 
 
-class _Operations(TorchFunctionMode):
-    """Makes one repair. Given none, it collects those that the answer's operations allow."""
+@dataclass
+class Repairs:
+    """The changes that did some good."""
 
-    def __init__(self, repair: Repair | None = None) -> None:
-        super().__init__()
-        self.repair = repair
-        self.possible: dict[Site, list[Repair]] = {}
-        self.count = 0
-
-    def __torch_function__(
-        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        self.count += 1
-        kwargs = kwargs or {}
-        frame = _caller(sys._getframe(1))
-        site = (frame.f_code, frame.f_lasti)
-        if self.repair is None:
-            if site not in self.possible and is_learners(frame):
-                name = getattr(func, "__name__", "").strip("_")
-                found = _changes(name, args, kwargs, frame.f_locals)
-                self.possible[site] = [Repair(k, site, frame.f_lineno, redo) for k, redo in found]
-        elif site == self.repair.site:
-            return self.repair.redo(func, args, kwargs, frame.f_locals)
-        return func(*args, **kwargs)
+    whole: Repair | None = None  # every input is right with it
+    partly: list[tuple[int, Repair]] = field(default_factory=list)  # and how many inputs it mends
+    leaving: list[tuple[Repair, Suspect]] = field(default_factory=list)  # just this known slip
+    in_form: list[Repair] = field(default_factory=list)  # no crash, and the right shapes
 
 
-def _caller(frame: FrameType) -> FrameType:
-    """Step out of torch's own wrappers, and out of the watch for built-ins."""
-    while frame.f_back and (
-        frame.f_globals.get("__name__", "").partition(".")[0] == "torch"
-        or frame.f_code.co_name == "__torch_function__"
-    ):
-        frame = frame.f_back
-    return frame
+def find_repairs(inquiry: Inquiry) -> Repairs:
+    found, count = Repairs(), len(inquiry.trials)
+    before = [trial.right for trial in inquiry.trials]
+    misshapen = not _has_right_form(inquiry, 0, inquiry.trials[0].outcome)
+    for repair in _worth_trying(inquiry, lambda op: True):
+        outcome = cache(lambda i, repair=repair: repair.outcome(inquiry, i))
+        first, made = outcome(0), inquiry.last_made
+        if inquiry.is_right(0, first):
+            right = [inquiry.is_right(i, outcome(i)) for i in range(count)]
+            if all(right):
+                return Repairs(whole=repair)
+            mended = sum(right) - sum(before)
+            only_crashes = all(now or outcome(i).error for i, now in enumerate(right))
+            sure = mended > 1 or (only_crashes and is_rich(outcome(0).value))
+            if sure and all(now or not then for now, then in zip(right, before, strict=True)):
+                found.partly.append((mended, repair))
+        elif repair.kind in DRASTIC:
+            continue
+        elif left := inquiry.lineup.identify(outcome):
+            trusted = misshapen or repair.kind not in APT_TO_CREATE
+            if trusted or inquiry.signs(left.answer) or _steps_gained(inquiry, made):
+                found.leaving.append((repair, left))
+        elif misshapen and all(_has_right_form(inquiry, i, outcome(i)) for i in range(count)):
+            found.in_form.append(repair)
+    return found
 
 
-def _changes(
-    name: str, args: tuple[Any, ...], kwargs: dict[str, Any], variables: dict[str, Any]
-) -> Iterator[tuple[str, Function]]:
-    def put(i: int, new: Function) -> Function:
-        return lambda f, a, k, held: f(*a[:i], new(held), *a[i + 1 :], **k)
-
-    if name == "get":  # an attribute, such as .shape
-        return
-    for other in _OPERATORS.get(name, ()):
-        yield "wrong-operator", lambda f, a, k, held, other=other: other(*a)
-    for axis in (-1, -2, 0, 1, 2) if name in _ALONG_AN_AXIS else ():
-        if "dim" in kwargs:
-            yield "wrong-axis", lambda f, a, k, held, axis=axis: f(*a, **k | {"dim": axis})
-        elif len(args) > 1:
-            yield "wrong-axis", put(1, lambda held, axis=axis: axis)
-    if name in ("sub", "div", "pow", "matmul"):
-        yield "operands-swapped", lambda f, a, k, held: f(*a[::-1], **k)
-    if args and isinstance(args[0], Tensor):
-        yield "step-too-many", lambda f, a, k, held: a[0]
-    for i, arg in enumerate(args):
-        for variable, value in variables.items():
-            if value is not arg and _could_replace(value, arg):
-                yield "wrong-variable", put(i, operator.itemgetter(variable))
-
-
-def _could_replace(a: Any, b: Any) -> bool:
-    if isinstance(a, Tensor) and isinstance(b, Tensor):
-        return a.dtype == b.dtype and a.shape[-1:] == b.shape[-1:]
-    return type(a) is type(b) and type(a) in (int, float)
+def _worth_trying(inquiry: Inquiry, wanted: Callable[[Operation], bool]) -> Iterator[Repair]:
+    """Yield the changes that work and make a difference where they are, while the budget lasts."""
+    run, given = inquiry.theirs(0), inquiry.given(0)
+    latest = {op.place: op for op in run.operations if op.own and op not in inquiry.sound}
+    possible = [
+        Repair(label.split()[0], op, instead, label.partition(" ")[2])
+        for op in filter(wanted, latest.values())
+        for label, instead in (small_changes(op, given) if op.args else ())
+    ]
+    for repair in sorted(possible, key=lambda repair: list(KINDS).index(repair.kind)):
+        op = repair.op
+        if inquiry.budget <= 0:
+            return
+        inquiry.budget -= 3
+        if op.is_torch and op.name != "setitem":  # the learner's code is run only under watch
+            try:
+                args, variables = copy(op.args), op.variables | given
+                if same(repair.instead(op.function, args, op.keywords, variables), op.result):
+                    continue
+            except Exception:  # most changes make no sense
+                continue
+        yield repair
 
 
-def one_repair(answer: Answer, trials: list[Trial]) -> Verdict | None:
-    """Return the line and the kind of slip, if one change puts every trial right."""
-    ordered = sorted(trials, key=lambda trial: trial.right)
-    given = copy(ordered[0].case.args)
-    with _Operations() as survey:
-        answer.call_on(given)
-    if survey.count > LONGEST_ANSWER:
-        return None
-    spent = 0
+def first_wrong_step(inquiry: Inquiry) -> Repair | None:
+    """Find a change to a step with sound inputs, after which the next steps come out right too.
 
-    def mends(repair: Repair, trial: Trial) -> bool:
-        nonlocal spent
-        args = copy(trial.case.args)
-        try:
-            with _Operations(repair) as operations:
-                got = answer.call_on(args).value
-        except Refused:  # the change made a loop endless: that is no fault of the answer's
-            spent = BUDGET
-            return False
-        spent += operations.count
-        return same(got, trial.want, any_dtype=trial.exercise.any_dtype, slack=trial.case.slack)
+    One right tensor is not enough: the answer may have been on another way to it.
+    """
 
-    repairs = [repair for found in survey.possible.values() for repair in found]
-    for repair in sorted(repairs, key=lambda repair: list(_KINDS).index(repair.kind)):
-        if spent >= BUDGET:
-            break
-        if all(mends(repair, trial) for trial in ordered):
-            return _explain(repair)
-    return None
+    def starts_right(op: Operation) -> bool:
+        # A loop is another way altogether, and a change to it may happen on the course's.
+        once = sum(other.place == op.place for other in inquiry.theirs(0).operations if other.own) == 1
+        fed = (source for source in op.sources if arguments_read(leading_to([source])))
+        return once and inquiry.sound.issuperset(fed)
+
+    best, most = None, 1
+    for repair in _worth_trying(inquiry, starts_right):
+        repair.outcome(inquiry, 0)
+        inquiry.budget -= len(inquiry.last_made)
+        if (gained := _steps_gained(inquiry, inquiry.last_made)) > most:
+            best, most = repair, gained
+    return best
 
 
-def _explain(repair: Repair) -> Verdict:
-    return refuse(
-        repair.kind,
-        f"Your function becomes right on every input when {_KINDS[repair.kind]}",
-        quote(repair.site[0], repair.line),
-    )
+def _steps_gained(inquiry: Inquiry, made: list[Any]) -> int:
+    """Count the right answer's tensors among these, that the answer had not made in any form."""
+    right, held = inquiry.right(0).tensors, inquiry.held
+    new = (t for t in tensors_in(*made) if t in right and t not in held and is_rich(t))
+    return count_distinct(t for t in new if not held.has_multiple_of(t))
+
+
+def _has_right_form(inquiry: Inquiry, i: int, outcome: Outcome) -> bool:
+    def form(value: object) -> list[object]:
+        return [leaf.shape if isinstance(leaf, Tensor) else type(leaf) for _, leaf in leaves(value)]
+
+    return outcome.error is None and form(outcome.value) == form(inquiry.trials[i].want)

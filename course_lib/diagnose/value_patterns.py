@@ -164,7 +164,7 @@ def works_only_for(trials: list[Trial]) -> str | None:
             axes = "1 axis" if count == 1 else f"{count} axes"
             return f"Your function was right when `{name}` had {axes}, and not otherwise."
     sizes = [describe.axis_sizes(exercise, exercise.named(trial.case.args)) for trial in trials]
-    for axis in sizes[0]:
+    for axis in filter(str.isalnum, sizes[0]):
         size = only_among_the_right([found.get(axis) for found in sizes])
         # A success at size 1 is no clue: there, most slips make no difference.
         if size is not None and size > 1 and passes > 1:

@@ -1,0 +1,93 @@
+"""Explaining a crash by the tensors that the failing operation was handed."""
+
+from course_lib.checking.describe import headline
+from course_lib.checking.exercise import Mistake
+from course_lib.checking.values import same
+from course_lib.diagnose.inquiry import Inquiry
+from course_lib.diagnose.operations import (
+    Operation,
+    Run,
+    arguments_read,
+    leading_to,
+    tensors_in,
+)
+
+_LOOK_UPS = ("getitem", "setitem", "index_select", "gather", "embedding", "index")
+
+
+def wrong_kind_of_number(inquiry: Inquiry, i: int) -> Mistake | None:
+    """Find whole numbers where floats belong, or the reverse, and say where they came from."""
+    run = inquiry.theirs(i)
+    if not run.failed:
+        return None
+    op, error = run.failed[-1], headline(run.failed[-1].error or Exception())
+    makers = [source for source in op.sources if source.name == "one_hot" or any(
+        s.name == "one_hot" for s in leading_to([source])) and not _is_float(source.result)]
+    if makers and ("dtype" in error or "scalar type" in error):
+        return Mistake(
+            "one-hot-not-float",
+            "`one_hot` gives whole numbers, and a matrix product needs floats on both sides. "
+            "`.float()` converts them.",
+            (),
+        )
+    if op.name in _LOOK_UPS:
+        for path in sorted(arguments_read(leading_to([op]))):
+            if _is_the_index(inquiry, run, op, path):
+                return Mistake(
+                    "index-not-whole",
+                    f"You use `{path}` as an index, to look things up in a table. But `{path}` "
+                    "need not be whole numbers here, or start at 0, and a table has rows only for "
+                    "those. Calculate with its values instead, and you need no table.",
+                    (),
+                )
+    return None
+
+
+def _is_float(value: object) -> bool:
+    return any(tensor.is_floating_point() for tensor in tensors_in(value))
+
+
+def _is_the_index(inquiry: Inquiry, run: Run, op: Operation, path: str) -> bool:
+    """Say whether the index comes from this argument alone, which holds fractions at times."""
+    if len({_is_float(inquiry.given(i).get(path)) for i in range(len(inquiry.trials))}) < 2:
+        return False
+    index = {"embedding": op.args[:1], "index": op.args[:1], "setitem": op.args[1:2]}
+    handed = list(tensors_in(*index.get(op.name, op.args[1:])))
+    return any(
+        same(tensor, source.result) and arguments_read(leading_to([source])) == {path}
+        for tensor in handed
+        for source in op.sources
+    ) or (path in op.reads and any(same(t, run.given[path]) for t in handed))
+
+
+def same_crash(inquiry: Inquiry, i: int) -> Mistake | None:
+    """Find the one known mistake that stops at the same operation, on the same tensors."""
+    if not (failed := inquiry.theirs(i).failed):
+        return None
+    theirs, found = failed[-1], {}
+    for mistake, wrong in inquiry.lineup.suspects:
+        error = inquiry.lineup.outcome(wrong, i).error
+        if error and theirs.error and headline(error) == headline(theirs.error):
+            for op in inquiry.run_known(wrong, i).failed[-1:]:
+                handed = [list(tensors_in(*each.args)) for each in (op, theirs)]
+                if op.name == theirs.name and same(*handed):
+                    found[mistake.id] = mistake
+    return next(iter(found.values())) if len(found) == 1 else None
+
+
+def by_traces(inquiry: Inquiry, only_crashes: bool) -> Mistake | None:
+    """Name a slip by a tensor that nothing else makes: what comes of it depends on the style."""
+    for mistake in inquiry.exercise.mistakes:
+        telling = [
+            (i, traces)
+            for i, trial in enumerate(inquiry.trials)
+            if (trial.raised if only_crashes else not trial.right)
+            and mistake.traces
+            and (traces := mistake.traces(*trial.case.args))
+        ]
+        if telling and all(
+            any(same(made, trace, any_dtype=True) for made in inquiry.theirs(i).tensors.all for trace in traces)
+            for i, traces in telling
+        ):
+            return mistake
+    return None

@@ -1,0 +1,160 @@
+"""What the searches for a cause share: the runs, the known mistakes, and a budget."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from itertools import chain
+from typing import Any
+
+from course_lib.checking.describe import axis_sizes
+from course_lib.checking.exercise import Exercise, Function, Mistake
+from course_lib.checking.running import Answer, Outcome
+from course_lib.checking.trials import Trial
+from course_lib.checking.values import leaves, same
+from course_lib.checking.verdict import Refused
+from course_lib.diagnose.extra_or_missing_steps import extra_step_mistakes
+from course_lib.diagnose.inner_steps import inner_mistakes
+from course_lib.diagnose.known_mistakes import Lineup, is_rich, shows_wrong_value
+from course_lib.diagnose.mixed_up_arguments import argument_mistakes
+from course_lib.diagnose.operations import (
+    Change,
+    Operation,
+    Run,
+    Subject,
+    Tensors,
+    changed,
+    count_distinct,
+    leading_to,
+)
+
+# It counts calls to torch, so that a verdict does not depend on the machine's speed.
+BUDGET = 12_000  # for each search
+PER_CALL = 12  # what it costs to make a call at all
+
+
+class Inquiry:
+    def __init__(self, answer: Answer, trials: list[Trial], earlier: Sequence[Exercise]) -> None:
+        self.answer, self.exercise, self.earlier = answer, answer.exercise, earlier
+        # Most searches try the first of these alone, and the rest only to confirm a find.
+        self.trials = sorted(trials, key=_least_telling)
+        self.budget = BUDGET
+        self.theirs, self.right, self.given = map(cache, (self._theirs, self._right, self._given))
+        scope = getattr(inspect.unwrap(answer.function), "__globals__", {})
+        helpers = {"range": range} if "range" not in scope else {}
+        helpers |= {
+            step.name: scope[step.name]
+            for step in earlier
+            if inspect.isfunction(scope.get(step.name))
+        }
+        self.subject = Subject(answer.call_on, scope, helpers)
+        self.right_subject = _quiet(self.exercise.right)
+        self.signs = cache(self._signs)
+        self.last_made: list[Any] = []  # by the latest attempt
+
+    def named(self, i: int) -> dict[str, Any]:
+        return self.exercise.named(self.trials[i].case.args)
+
+    def _given(self, i: int) -> dict[str, Any]:
+        """Every leaf of a trial's arguments by its path, and the size of every named axis."""
+        named = self.named(i)
+        sizes = axis_sizes(self.exercise, named)
+        for outer in named.values():
+            inner = outer.items() if isinstance(outer, dict) else ()
+            sizes |= {key: len(value) for key, value in inner if isinstance(value, list)}
+        return dict(leaves(named)) | {f"size of {axis}": n for axis, n in sizes.items()}
+
+    def _theirs(self, i: int) -> Run:
+        return Run(self.subject, self.named(i))
+
+    def _right(self, i: int) -> Run:
+        return Run(self.right_subject, self.named(i))
+
+    def attempt(self, i: int, change: Change, in_right: bool = False) -> Outcome:
+        """Call the answer, or the right one, on a trial's input with one operation changed."""
+        subject = self.right_subject if in_right else self.subject
+        try:
+            outcome, self.last_made = changed(subject, self.trials[i].case.args, change)
+        except Refused as refused:  # the change made a loop endless: no fault of the answer's
+            self.budget = 0
+            return Outcome(error=refused)
+        self.budget -= max(len(self.last_made), 0 if in_right else self.theirs(0).cost) + PER_CALL
+        return outcome
+
+    def run_known(self, wrong: Function, i: int) -> Run:
+        return Run(_quiet(self.exercise.runnable(wrong)), self.named(i))
+
+    def _signs(self, wrong: Function) -> int:
+        """Count the tensors that only a known wrong answer makes, and that the answer made too.
+
+        A slip that comes first leaves such signs, and one that was named by chance leaves none.
+        """
+        made, right = self.run_known(wrong, 0).tensors.all, self.right(0).tensors
+        return count_distinct(t for t in made if t not in right and t in self.held and is_rich(t))
+
+    def is_right(self, i: int, outcome: Outcome) -> bool:
+        trial, any_dtype = self.trials[i], self.exercise.any_dtype
+        return same(outcome.value, trial.want, any_dtype=any_dtype, slack=trial.case.slack)
+
+    @cached_property
+    def general_mistakes(self) -> list[Mistake]:
+        """The slips that no catalogue has to list."""
+        return [
+            *argument_mistakes(self.exercise, self.trials),
+            *extra_step_mistakes(self.exercise, self.trials[0].want),
+            *inner_mistakes(self.earlier, self.exercise, self.trials[0].case, self.held),
+        ]
+
+    def _lazily(self) -> Iterator[Mistake]:
+        yield from self.general_mistakes
+
+    @cached_property
+    def lineup(self) -> Lineup:
+        return Lineup(chain(self.exercise.mistakes, self._lazily()), self.trials)
+
+    @cached_property
+    def held(self) -> Tensors:
+        """Every tensor that the answer had on the first trial."""
+        return Tensors([*self.theirs(0).tensors.all, *(v for _, v in leaves(self.named(0)))])
+
+    @cached_property
+    def live(self) -> list[Operation]:
+        """The answer's operations on the first trial, less those whose results go nowhere."""
+        run = self.theirs(0)
+        whole = not run.outcome.error and run.ends
+        live = leading_to(run.ends) if whole else run.operations
+        return sorted((op for op in live if op.own), key=lambda op: op.number)
+
+    @cached_property
+    def sound(self) -> set[Operation]:
+        """Those that give a tensor which the right answer makes too, or lead only to such."""
+        users: dict[Operation, list[Operation]] = {op: [] for op in self.live}
+        fed = set()  # by an argument: any two answers may hold the same blank tensor or mask
+        for op in self.live:
+            if op.reads or fed.intersection(op.sources):
+                fed.add(op)
+            for source in op.sources:
+                users.get(source, []).append(op)
+        sound: set[Operation] = set()
+        for op in reversed(self.live):
+            made = op in fed and op not in self.theirs(0).ends and op.result in self.right(0).tensors
+            if made or (users[op] and sound.issuperset(users[op])):
+                sound.add(op)
+        return sound
+
+
+def _least_telling(trial: Trial) -> tuple[bool, ...]:
+    """Round numbers, which are there to be followed by hand, make for coincidences."""
+    is_random = is_rich([leaf for _, leaf in leaves(trial.case.args)])
+    return not shows_wrong_value(trial), trial.right, trial.raised, not is_random
+
+
+def _quiet(function: Function) -> Subject:
+    """The course's own functions need no watching, but may raise when a tensor is exchanged."""
+
+    def call(args: tuple[Any, ...]) -> Outcome:
+        try:
+            return Outcome(function(*args))
+        except Exception as error:
+            return Outcome(error=error)
+
+    return Subject(call, {}, {})

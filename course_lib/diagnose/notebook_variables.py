@@ -1,0 +1,91 @@
+"""Noticing a function that uses one of the notebook's variables where its own argument belongs."""
+
+import dis
+import inspect
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+from torch import Tensor
+
+from course_lib.checking.exercise import Function
+from course_lib.checking.frames import quote
+from course_lib.checking.running import Answer
+from course_lib.checking.values import same
+from course_lib.checking.verdict import Verdict, refuse
+from course_lib.diagnose.inquiry import Inquiry
+from course_lib.diagnose.known_mistakes import is_rich
+from course_lib.diagnose.operations import holding
+
+
+def in_place_of_an_argument(answer: Answer, given: dict[str, Any]) -> Verdict | None:
+    """Find a notebook variable that is read, while an argument of the same kind never is."""
+    if not inspect.isfunction(function := inspect.unwrap(answer.function)):
+        return None
+    read = {
+        name
+        for _, step in _instructions(function.__code__)
+        if "LOAD_FAST" in step.opname or step.opname == "LOAD_DEREF"
+        for name in (step.argval if isinstance(step.argval, tuple) else [step.argval])
+    }
+    code = function.__code__
+    own = dict(zip(code.co_varnames[: code.co_argcount], given.values(), strict=False))
+    for variable, value, line in _notebook_data(function):
+        unused = [f"`{name}`" for name in own if name not in read and _alike(own[name], value)]
+        if unused:
+            return _explain(variable, line, f" It never uses {' or '.join(unused)}.")
+    return None
+
+
+def read_by_mistake(inquiry: Inquiry) -> Verdict | None:
+    """Find one that makes a difference: data, or a size that an argument would give better."""
+    if not inspect.isfunction(function := inspect.unwrap(inquiry.answer.function)):
+        return None
+    trial = inquiry.trials[0]
+    for variable, value, line in _notebook_data(function):
+        for other in (other for other in inquiry.given(0).values() if _alike(other, value)):
+            with holding(function.__globals__, {variable: other}):
+                outcome = inquiry.answer.call(trial.case.args)
+            runs = trial.raised and not outcome.error
+            differs = runs or not (trial.raised or same(outcome.value, trial.got))
+            if inquiry.is_right(0, outcome) or runs or (differs and is_rich(value)):
+                return _explain(variable, line, "")
+    return None
+
+
+def _explain(variable: str, line: str, more: str) -> Verdict:
+    return refuse(
+        "notebook-variable",
+        f"Your function uses `{variable}`, which is a variable of the notebook, and not one of its "
+        f"arguments. So it keeps the notebook's value, whatever the function is given.{more} Work "
+        "from the names in the `def` line, and read each size from a `.shape`.",
+        line,
+    )
+
+
+def _alike(a: Any, b: Any) -> bool:
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return a.is_floating_point() == b.is_floating_point()
+    return type(a) is type(b)
+
+
+def _instructions(code: CodeType) -> Iterator[tuple[CodeType, dis.Instruction]]:
+    yield from ((code, step) for step in dis.get_instructions(code))
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _instructions(inner)
+
+
+def _notebook_data(function: Function) -> Iterator[tuple[str, Any, str]]:
+    """Yield each global value that the function or its helpers read, with a line that does."""
+    scope, waiting, seen = function.__globals__, [function], set()
+    while waiting:
+        for code, step in _instructions(waiting.pop().__code__):
+            if step.opname == "LOAD_GLOBAL" and step.argval in scope.keys() - seen:
+                seen.add(step.argval)
+                value = scope[step.argval]
+                if inspect.isfunction(value) and value.__globals__ is scope:
+                    waiting.append(value)
+                elif isinstance(value, Tensor | int | float | str | list | dict):
+                    line = step.positions and step.positions.lineno or code.co_firstlineno
+                    yield step.argval, value, quote(code, line)
