@@ -15,11 +15,11 @@ SLACK = 5  # both sides of these comparisons carry the answer's own rounding
 
 
 def holds(test: Callable[..., bool], message: str) -> Property:
-    """Require test(result, *args). A break is a symptom of many slips, so it names none."""
+    """Require test(result, *args). A break is a symptom of many slips, so its id is a general one."""
 
     def check(answer: Answer, case: Case) -> Verdict | None:
         result = answer.call(case.args).value
-        return None if test(result, *case.args) else refuse(None, message)
+        return None if test(result, *case.args) else refuse("broken-property", message)
 
     return check
 

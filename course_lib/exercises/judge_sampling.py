@@ -69,7 +69,9 @@ def examine_sampling(answer: Answer, cases: list[Case]) -> Verdict:
             "draw: is the choice random, and is a seed being set inside your function?",
             example,
         )
-    return refuse(None, "Your tokens do not come up as often as their probabilities say.", example)
+    return refuse(
+        "wrong-values", "Your tokens do not come up as often as their probabilities say.", example
+    )
 
 
 def _count(answer: Answer, case: Case, draws: int) -> Tensor:

@@ -90,7 +90,7 @@ def examine_training(answer: Answer, cases: list[Case]) -> Verdict:
             f"{describe.kind(got.returned[0])}.",
         )
     return refuse(
-        None,
+        "wrong-values",
         "Three steps in a row did not go as they should. A step measures the loss, finds the "
         "gradient of that loss and no other, and lets the optimizer move the weights once.",
         _first_difference(got, want),

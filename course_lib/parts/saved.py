@@ -49,7 +49,7 @@ def read_part(course: Course, folder: Path, name: str) -> str | None:
     try:
         source = decode_source(path.read_bytes())
     except (OSError, SyntaxError, UnicodeDecodeError) as error:
-        verdict = refuse(None, f"It cannot be read as UTF-8 text: {error}")
+        verdict = refuse("unreadable-file", f"It cannot be read as UTF-8 text: {error}")
     else:
         verdict = judge_source(course, name, source)
     if verdict.passed or verdict.only_gradients:
@@ -67,6 +67,6 @@ def judge_source(course: Course, name: str, source: str) -> Verdict:
         answer = alone(course, name, source)
     except (Exception, SystemExit) as error:
         if isinstance(error, KeyError) and error.args == (name,):
-            return refuse(None, f"It does not define `{name}`.")
-        return refuse(None, f"Running it raised {type(error).__name__}: {error}")
+            return refuse("not-defined", f"It does not define `{name}`.")
+        return refuse("definition-fails", f"Running it raised {type(error).__name__}: {error}")
     return judge_answer(course.exercises[name], answer, 0, course.earlier(name))
