@@ -9,6 +9,10 @@ class CourseError(Exception):
         return [str(self)]
 
 
+class NotNumbers(CourseError):
+    """A model gave inf or NaN. Its weights may be the cause, and so may one of its parts."""
+
+
 class CheckFailed(CourseError, AssertionError):
     """An exercise did not pass."""
 

@@ -1,4 +1,4 @@
-"""The order of deciding: a module's weights, results, untouched inputs, properties, gradients."""
+"""The order of deciding: weights, results, untouched inputs, properties, gradients, downstream."""
 
 import inspect
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import Any
 from torch import nn
 
 from course_lib.checking import describe
+from course_lib.checking.downstream import check_downstream
 from course_lib.checking.exercise import Case, Exercise
 from course_lib.checking.frames import own_line
 from course_lib.checking.gradients import check_gradients, trained_inputs
@@ -37,7 +38,10 @@ def decide(exercise: Exercise, answer: Any, seed: int = 0) -> Verdict:
     with isolated(seed):
         cases, watched = exercise.draw_cases(seed), Answer(exercise, answer)
         verdict = guarded(lambda: examine(watched, cases))
-        return replace(verdict, printed=_printed(watched, verdict))
+        printed = _printed(watched, verdict)
+        if verdict.passed:
+            verdict = check_downstream(watched, exercise.draw_downstream(seed), verdict)
+        return replace(verdict, printed=printed)
 
 
 def _printed(answer: Answer, verdict: Verdict) -> str:
@@ -86,10 +90,13 @@ def compare_with_oracle(answer: Answer, cases: list[Case]) -> Verdict:
     for trial in trials:
         if trial.outcome.changed:
             return changed_input(trial.outcome.changed)
-    for check in (*exercise.properties, check_gradients):
+    for check in exercise.properties:
         for case in cases:
             if verdict := check(answer, case):
-                return replace(verdict, only_gradients=check is check_gradients)
+                return verdict
+    for case in cases:
+        if verdict := check_gradients(answer, case):
+            return replace(verdict, flaw="Right values, but it cannot be trained")
     trained = any(trained_inputs(exercise, case) for case in cases)
     what = "the right results and gradients" if trained else "the right results"
     return accept(f"It gave {what} on {len(cases)} different inputs, and left them unchanged.")

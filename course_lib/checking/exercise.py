@@ -1,7 +1,7 @@
 """What the checker needs to know about one exercise."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any
@@ -34,6 +34,21 @@ def case(*args: Any, **settings: Any) -> Case:
             f"`case` takes the answer's arguments in order, so leave out `{min(unknown)}=`."
         )
     return Case(args, **settings)
+
+
+@dataclass(frozen=True)
+class Downstream:
+    """A case like those that the course meets later, and what to say to an answer that fails it.
+
+    It is tried last, so it should differ from the small cases in the one way that `about` names.
+    """
+
+    case: Case
+    mistake: str | None  # the refusal's id. None for a case beyond the course, which only cautions
+    why: str  # where the course meets such an input, or what goes wrong beyond it
+    look: str  # the likely place to look
+    # Replaces the comparison with the oracle: examine(an Answer, the case) gives any refusal.
+    examine: Callable[..., Verdict | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +97,8 @@ class Exercise:
     use: Function | None = None
     picture: tuple[str, str] | None = None  # to draw a wrong result: what its rows and columns are
     loops_are_fine: bool = False  # it runs too seldom for a Python loop to slow a lesson down
+    # Tried once all else has passed. Diagnosis never reruns these, so they may be large.
+    downstream: Callable[[Draw], Iterable[Downstream]] = lambda draw: ()
 
     def __post_init__(self) -> None:
         is_class = inspect.isclass(self.oracle)
@@ -114,19 +131,24 @@ class Exercise:
         return dict(zip(self.parameters, inputs, strict=False), __init__=init, self=weights)
 
     def draw_cases(self, seed: int) -> list[Case]:
-        """A module gets weights at random, as those that it starts with would hide many slips."""
         draw = Draw(seed)
+        return [self._with_weights(case, draw) for case in self.cases(draw)]
 
-        def with_weights(case: Case) -> Case:
-            own = weights_of(self.oracle, case.init)
-            drawn = {
-                name: draw.weight(*w.shape) if w.ndim == 2 else draw.normal(*w.shape)
-                for name, w in own.items()
-            }
-            frozen = tuple(f"self.{name}" for name, w in own.items() if not w.requires_grad)
-            return replace(case, args=(*case.args, case.init, drawn), frozen=frozen)
+    def draw_downstream(self, seed: int) -> list[Downstream]:
+        draw = Draw(seed)
+        return [replace(d, case=self._with_weights(d.case, draw)) for d in self.downstream(draw)]
 
-        return [with_weights(case) if self.is_module else case for case in self.cases(draw)]
+    def _with_weights(self, case: Case, draw: Draw) -> Case:
+        """A module gets weights at random, as those that it starts with would hide many slips."""
+        if not self.is_module:
+            return case
+        own = weights_of(self.oracle, case.init)
+        drawn = {
+            name: draw.weight(*w.shape) if w.ndim == 2 else draw.normal(*w.shape)
+            for name, w in own.items()
+        }
+        frozen = tuple(f"self.{name}" for name, w in own.items() if not w.requires_grad)
+        return replace(case, args=(*case.args, case.init, drawn), frozen=frozen)
 
     def mistake(
         self,

@@ -15,7 +15,7 @@ SLACK = 5  # both sides of these comparisons carry the answer's own rounding
 
 
 def holds(test: Callable[..., bool], message: str) -> Property:
-    """Require test(result, *args). A break is a symptom of many slips, so its id is a general one."""
+    """Require test(result, *args). A break is a symptom of many slips, so its id is general."""
 
     def check(answer: Answer, case: Case) -> Verdict | None:
         result = answer.call(case.args).value

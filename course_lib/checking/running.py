@@ -35,6 +35,10 @@ class _Endless(BaseException):
     """Not an Exception, so that the learner's own `except Exception` cannot swallow it."""
 
 
+class OverBudget(BaseException):
+    """A call took more steps than its Answer's budget. That says nothing against the answer."""
+
+
 @lru_cache(maxsize=256)
 def _jumps_to_itself(code: CodeType) -> bool:
     """`while True: pass` on one line is a single instruction, which reports no new line."""
@@ -47,10 +51,12 @@ def _jumps_to_itself(code: CodeType) -> bool:
 class _Tracer:
     """Notices a call to the oracle's code, and ends a loop that will not end by itself."""
 
-    def __init__(self, exercise: Exercise) -> None:
+    def __init__(self, exercise: Exercise, budget: int | None) -> None:
         self.file, self.name = exercise.home
         self.borrowed = False
-        self.lines = 0
+        self.lines, self.most_lines = 0, budget or MAX_LINES
+        self.counts_calls = budget is not None  # one line can hand a lot of work to other functions
+        self.stopped = False
         self.deadline = time.monotonic() + MAX_SECONDS
 
     def on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
@@ -59,13 +65,15 @@ class _Tracer:
         if code.co_filename == self.file and owner == self.name:
             self.borrowed = True
         if not is_learners(frame):
+            self.lines += self.counts_calls
             return None
         frame.f_trace_opcodes = _jumps_to_itself(code)
         return self.on_line
 
     def on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
         self.lines += 1
-        if self.lines > MAX_LINES or time.monotonic() > self.deadline:
+        if self.lines > self.most_lines or time.monotonic() > self.deadline:
+            self.stopped = True
             raise _Endless
         return self.on_line
 
@@ -95,6 +103,7 @@ class Answer:
     function: Function
     # Each call's arguments, and what it printed.
     calls: list[tuple[tuple[Any, ...], str]] = field(default_factory=list, compare=False)
+    budget: int | None = None  # the lines and calls that one call may take, before OverBudget
 
     def call(self, args: tuple[Any, ...]) -> Outcome:
         """Call it on copies, and note whether it changed them."""
@@ -105,7 +114,7 @@ class Answer:
 
     def call_on(self, args: tuple[Any, ...]) -> Outcome:
         """Call it on these very objects. Raises Refused where a second call would be pointless."""
-        tracer, watch = _Tracer(self.exercise), _BuiltinWatch(self.exercise.builtins)
+        tracer, watch = _Tracer(self.exercise, self.budget), _BuiltinWatch(self.exercise.builtins)
         function, previous_tracer = self.exercise.runnable(self.function), sys.gettrace()
         sink = Sink(MAX_PRINTED)
         try:
@@ -125,6 +134,8 @@ class Answer:
         except BaseException as error:
             outcome = Outcome(error=error)
         self.calls.append((args, sink.getvalue()))
+        if self.budget and tracer.stopped:  # even if the answer caught that, and went on
+            raise OverBudget
         if tracer.borrowed:
             raise Refused(
                 _borrowed("borrowed-reference", f"the course's own `{self.exercise.name}`")
@@ -146,7 +157,7 @@ class Answer:
                 "through it move closer to the end? It was stopped here:",
                 own_line(error),
             )
-        if isinstance(error, RecursionError):
+        if isinstance(error, RecursionError) and not self.budget:  # it ended on the small cases
             return refuse(
                 "endless-recursion",
                 "Your function went on making calls within calls until Python stopped it with a "

@@ -21,7 +21,9 @@ class Verdict:
     # What went wrong, for `diagnose` to find the cause of: every Trial, or one Crash.
     evidence: Any = field(default=None, repr=False, compare=False)
     printed: str = field(default="", repr=False, compare=False)  # on the input that it failed on
-    only_gradients: bool = False  # it failed, but its values are right
+    # If it failed although its values on the small cases are right: what is wrong, in a few words.
+    flaw: str = ""
+    cautioned: bool = False  # it passed, and the message ends in a caution
 
 
 class Refused(Exception):

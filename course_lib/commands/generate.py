@@ -7,12 +7,13 @@ import itertools
 import json
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from course_lib.commands.arguments import number
-from course_lib.errors import CourseError
+from course_lib.errors import CourseError, NotNumbers
 
 PRINTS = 20  # times that a learner's parts may print, in one command
 
@@ -54,6 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     # The labels, and anything that a learner's parts print, must not mix with the text.
     with (
         contextlib.redirect_stdout(sys.stderr),
+        naming_the_part(load, "Writing"),
         seeded(arguments.seed),
         arithmetic(threads=1) if is_trained else contextlib.nullcontext(),
     ):
@@ -76,6 +78,36 @@ def label(load: Any) -> None:
     load.label(with_swaps=False)
     if not Path("parts").is_dir():
         print("There is no parts folder here. To use your code, run this in your course folder.")
+
+
+@contextlib.contextmanager
+def naming_the_part(load: Any, work: str, device: str = "cpu") -> Iterator[None]:
+    """A saved part can still fail on a real input, or on another device. Say which, if it does."""
+
+    def suspects() -> str:
+        lead = "A saved part that passed only an earlier, weaker check may be the cause."
+        return "\n".join(["", lead, *load.flaws.values()]) if load.flaws else ""
+
+    try:
+        yield
+    except OSError:
+        raise
+    except NotNumbers as error:
+        raise CourseError(f"{error}{suspects()}") from None
+    except CourseError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [frame for frame in frames if frame.filename.startswith("parts/")]
+        if not theirs and not load.flaws:  # a wrong result can stop the code that receives it
+            raise
+        last = theirs[-1] if theirs else None
+        place = f" in {last.filename}, line {last.lineno}: {last.line}" if last else "."
+        where = "" if device == "cpu" else f" It may work only on the CPU, and not on {device}."
+        raise CourseError(
+            f"{work} stopped{place}\n{type(error).__name__}: {error}{suspects()}\n"
+            f"Mend that part in its lesson, or move the file away to use the course's.{where}"
+        ) from None
 
 
 def _trained(load: Callable[..., Any], arguments: argparse.Namespace) -> Writing:

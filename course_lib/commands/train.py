@@ -7,13 +7,12 @@ import math
 import os
 import re
 import sys
-import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from course_lib.commands.arguments import number
-from course_lib.commands.generate import PRINTS, label
+from course_lib.commands.generate import PRINTS, label, naming_the_part
 from course_lib.errors import CourseError
 from course_lib.wording import counted, pasteable
 
@@ -51,9 +50,12 @@ def run(arguments: argparse.Namespace) -> int:
     folder = Path(arguments.out).expanduser() if arguments.out else None
     if folder and not arguments.resume:
         checkpoint.require_room(folder, arguments.overwrite)
+    load = Loader(prints=PRINTS)
     # The labels, and anything that a learner's parts print, must not mix with the result.
-    with contextlib.redirect_stdout(sys.stderr), _naming_the_part(arguments.device):
-        load = Loader(prints=PRINTS)
+    with (
+        contextlib.redirect_stdout(sys.stderr),
+        naming_the_part(load, "Training", arguments.device),
+    ):
         job = _job(load, arguments, folder)
         label(load)
         if folder is None:
@@ -88,26 +90,6 @@ def _job(load: Any, arguments: argparse.Namespace, folder: Path | None) -> "Job"
     if arguments.target_loss is not None or job.record.target_reached:
         job.record.target_loss = arguments.target_loss
     return job
-
-
-@contextlib.contextmanager
-def _naming_the_part(device: str) -> Iterator[None]:
-    """A part that passed its check can still fail on a real batch, or on another device."""
-    try:
-        yield
-    except (CourseError, OSError):
-        raise
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [frame for frame in frames if frame.filename.startswith("parts/")]
-        if not theirs:
-            raise
-        where = "" if device == "cpu" else f" It may work only on the CPU, and not on {device}."
-        raise CourseError(
-            f"Training stopped in {theirs[-1].filename}, line {theirs[-1].lineno}: "
-            f"{theirs[-1].line}\n{type(error).__name__}: {error}\n"
-            f"Mend that part in its lesson, or move the file away to use the course's.{where}"
-        ) from None
 
 
 def _opening(job: "Job") -> str:

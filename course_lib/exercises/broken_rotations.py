@@ -3,13 +3,14 @@
 They work in float64, so that a test may shift the positions as far as it likes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
-from course_lib.checking import Case, Draw, case
-from course_lib.exercises.judge_testers import Candidate
+from course_lib.checking import Case, Downstream, Draw, case
+from course_lib.checking.exercise import Function
+from course_lib.exercises.judge_testers import Candidate, any_of
 
 
 def _turn(x: Tensor, positions: Tensor, base: float = 10_000.0) -> Tensor:
@@ -65,3 +66,32 @@ def rotation_cases(draw: Draw) -> list[Case]:
         case(Candidate(description, _in_float64(turn), wanted, mistake))
         for description, turn, wanted, mistake in _CANDIDATES
     ]
+
+
+def fainter_rotations(draw: Draw) -> Iterator[Downstream]:
+    """For each promise, rotations whose differences are well above 1e-3, and well below 1."""
+
+    def kind(description: str, wanted: bool, mistake: str, *turns: Function) -> list[Case]:
+        return [case(Candidate(description, _in_float64(t), wanted, mistake)) for t in turns]
+
+    def wobbling(rate: float) -> Function:
+        return lambda x, at: _turn(_turn(x, at), 0.01 * (rate * at + rate).sin(), base=1.0)
+
+    def stretching(factor: float) -> Function:
+        return lambda x, at: factor * _turn(x, at)
+
+    def slow(speed: float) -> Function:
+        return lambda x, at: _turn(x, speed * at, base=1.0)
+
+    why = "A slip in `rope` can be as slight as that, and lesson 07 relies on your test to find it."
+    look = "Only differences below 1e-3 are rounding. Is your tolerance for promise {} larger?"
+    turns = [stretching(factor) for factor in (1.005, 0.995)]
+    cases = kind("RoPE that changes lengths by 0.5%", False, "misses-small-change", *turns)
+    yield any_of(cases, "lengths that change only slightly", why, look.format(1))
+    turns = [wobbling(rate) for rate in (0.4, 0.7, 1.1, 1.3, 1.7, 2.1, 2.3, 2.9)]
+    cases = kind("RoPE with angles out by up to 0.01", False, "misses-small-shift", *turns)
+    yield any_of(cases, "scores that a shift changes only slightly", why, look.format(2))
+    turns = [slow(speed) for speed in (0.005, 0.01, 0.015, 0.025)]
+    cases = kind("RoPE whose pairs all turn slowly", True, "accuses-slow-rope", *turns)
+    why = "Most of a real model's pairs turn slowly, and they keep all three promises."
+    yield any_of(cases, "scores that distance changes only slightly", why, look.format(3))

@@ -8,6 +8,7 @@ from torch import Tensor, tensor
 
 from course_lib.checking import Case, Draw, Verdict, case, describe
 from course_lib.checking.running import Answer
+from course_lib.checking.trials import crashed
 from course_lib.checking.verdict import Refused, accept, changed_input, refuse
 from course_lib.diagnose.crashes import explain_exception, report
 
@@ -39,7 +40,10 @@ def sampling_cases(draw: Draw) -> list[Case]:
 
 
 def examine_sampling(answer: Answer, cases: list[Case]) -> Verdict:
-    counts = [_count(answer, case, draws) for case, draws in zip(cases, DRAWS, strict=True)]
+    counts = [
+        _count(answer, case, draws, _explain_crash)
+        for case, draws in zip(cases, DRAWS, strict=True)
+    ]
     wanted = [(logits[-1] / heat).softmax(-1) for logits, heat in (case.args for case in cases)]
     misfits = [_misfit(*pair) for pair in zip(counts, wanted, strict=True)]
     if max(misfits) < MAX_MISFIT:
@@ -74,7 +78,21 @@ def examine_sampling(answer: Answer, cases: list[Case]) -> Verdict:
     )
 
 
-def _count(answer: Answer, case: Case, draws: int) -> Tensor:
+def examine_large_draw(answer: Answer, case: Case) -> Verdict | None:
+    """The likeliest tokens of this case have a chance of 1 in 85 between them."""
+    last, draws = case.args[0][-1], 6
+    drawn = last[_count(answer, case, draws, lambda _, *crash: crashed(*crash)) > 0]
+    if drawn.isinf().any():
+        return refuse("wrong-values", "It drew a token whose logit is -inf.")
+    if (drawn == last.max()).all():
+        return refuse(
+            "wrong-values",
+            f"All {draws} draws were among a few tokens that have about 1% of the chance together.",
+        )
+    return None
+
+
+def _count(answer: Answer, case: Case, draws: int, explain: Callable[..., Verdict]) -> Tensor:
     logits, temperature = case.args
     given = logits.clone()
     counts = [0] * logits.shape[-1]
@@ -82,7 +100,7 @@ def _count(answer: Answer, case: Case, draws: int) -> Tensor:
         outcome = answer.call_on((given, temperature))
         token = outcome.value
         if outcome.error is not None:
-            raise Refused(_explain_crash(answer, case, outcome.error))
+            raise Refused(explain(answer, case, outcome.error))
         if not torch.equal(given, logits):
             raise Refused(changed_input("logits"))
         if type(token) is not int or not 0 <= token < len(counts):

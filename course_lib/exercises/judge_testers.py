@@ -1,13 +1,13 @@
 """Judging an exercise in which the learner writes the test: by what that test catches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from course_lib.checking import describe
-from course_lib.checking.exercise import Case, Function
+from course_lib.checking.exercise import Case, Downstream, Function
 from course_lib.checking.running import Answer
 from course_lib.checking.verdict import Refused, Verdict, accept, changed_input, refuse
 from course_lib.diagnose.crashes import explain_exception
@@ -48,6 +48,23 @@ def examine_tester(answer: Answer, cases: list[Case]) -> Verdict:
     lead = f"It was wrong about {len(wrong)} of {len(results)} candidates"
     lead += ", starting with these:" if len(wrong) > 3 else ":"
     return answer.exercise.known(mistake).verdict(lead, describe.table(*rows[:3]))
+
+
+def any_of(cases: list[Case], about: str, why: str, look: str) -> Downstream:
+    """Ask a test to be right about at least one of these candidates, which are all of one kind.
+
+    They are so near the line that a sound test, on inputs of its own, can miss one by chance.
+    """
+    first = cases[0].args[0]
+
+    def examine(answer: Answer, _: Case) -> Verdict | None:
+        if any(_ask(answer, case) == first.wanted for case in cases):
+            return None
+        row = (f"said {not first.wanted}, wanted {first.wanted}", repr(first))
+        lead = f"It was wrong about all {len(cases)} candidates of this kind:"
+        return refuse(first.mistake, lead, describe.table(row))
+
+    return Downstream(replace(cases[0], about=about), first.mistake, why, look, examine)
 
 
 def _ask(answer: Answer, case: Case) -> bool:

@@ -9,6 +9,7 @@ from torch import Tensor
 from course_lib.checking import Case, Draw, Verdict, case, describe
 from course_lib.checking.exercise import Function
 from course_lib.checking.running import Answer
+from course_lib.checking.trials import crashed
 from course_lib.checking.values import first_changed, same
 from course_lib.checking.verdict import Refused, accept, changed_input, refuse
 from course_lib.diagnose.crashes import explain_exception
@@ -95,6 +96,19 @@ def examine_training(answer: Answer, cases: list[Case]) -> Verdict:
         "gradient of that loss and no other, and lets the optimizer move the weights once.",
         _first_difference(got, want),
     )
+
+
+def examine_plain_step(answer: Answer, batch: Case) -> Verdict | None:
+    """Take one step on a model that is only a function, as those of the lessons are."""
+
+    def watched(model: _Model, *rest: Any) -> Any:
+        outcome = answer.call_on((lambda ids: model(ids), *rest))
+        if outcome.error is not None:
+            raise Refused(crashed(batch, outcome.error))
+        return outcome.value
+
+    got, want = _train(watched, [batch]), _train(answer.exercise.oracle, [batch])
+    return None if got.matches(want) else refuse("wrong-values", _first_difference(got, want))
 
 
 def _first_difference(got: _Run, want: _Run) -> str:

@@ -4,13 +4,16 @@ All are differentiable and take any length, so that a test may disturb the input
 follow gradients.
 """
 
+from collections.abc import Iterator
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from course_lib import reference as ref
-from course_lib.checking import Case, Draw, case
+from course_lib.checking import Case, Downstream, Draw, case
 from course_lib.checking.exercise import Function
-from course_lib.exercises.judge_testers import Candidate
+from course_lib.exercises.judge_testers import Candidate, any_of
 
 
 def _running_mean(x: Tensor) -> Tensor:
@@ -72,3 +75,30 @@ _CANDIDATES = (
 
 def leak_cases(draw: Draw) -> list[Case]:
     return [case(Candidate(*candidate), draw.normal(2, 6, 4)) for candidate in _CANDIDATES]
+
+
+def fainter_leaks(draw: Draw) -> Iterator[Downstream]:
+    def on_longer(*candidate: Any) -> list[Case]:
+        return [case(Candidate(*candidate), draw.normal(1, 12, 64)) for _ in range(4)]
+
+    def faint(rate: float) -> Function:
+        """However small or large a test's change is, the leak comes to about 1e-4."""
+        return lambda x: x / 10 + 1e-4 * (rate * _next_token(x)).sin()
+
+    about = "an `x` of shape (1, 12, 64)"
+    why = "Lesson 09 tries it on your block, with an `x` of another shape than before."
+    look = "Does it take every size from `x` itself, and try every position?"
+    cases = on_longer("a running mean of the past", _running_mean, False, "size-limit")
+    yield any_of(cases, about, why, look)
+    cases = on_longer("only position 9 reads position 10", _reads(9, 10), True, "size-limit")
+    yield any_of(cases, about, why, look)
+    leaks = [
+        Candidate("a layer with a leak of about 1e-4", faint(rate), True, "misses-faint-leak")
+        for rate in (700.0, 1000.0, 1300.0)
+    ]
+    yield any_of(
+        [case(leak, draw.normal(2, 6, 4)) for leak in leaks],
+        "a very faint leak",
+        "Lesson 09 relies on your test to clear your block, and training makes a faint leak loud.",
+        "Only differences below 1e-5 are rounding. Is your tolerance larger than that?",
+    )

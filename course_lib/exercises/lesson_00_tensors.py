@@ -10,6 +10,7 @@ from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import holds, separate_rows, separate_sequences
 from course_lib.course import Lesson
+from course_lib.exercises import downstream
 from course_lib.shape_trace import Step, Trace
 
 # linear
@@ -37,6 +38,7 @@ LINEAR = Exercise(
         "(O,), can be added to it as it is.",
     ),
     cases=_linear_cases,
+    downstream=downstream.linear,
     axes={"x": "..., I", "w": "I, O", "b": "O", "return": "..., O"},
     properties=(separate_sequences("x"), separate_rows("x")),
     builtins=("linear",),
@@ -182,6 +184,7 @@ SOFTMAX = Exercise(
         "be subtracted. After `exp`, the sum needs the same `dim` and `keepdim`.",
     ),
     cases=_softmax_cases,
+    downstream=downstream.softmax,
     axes={"scores": "..., N", "return": "..., N"},
     properties=(ROWS_ARE_SHARES, separate_sequences("scores"), separate_rows("scores")),
     builtins=("softmax", "log_softmax", "softmin", "safe_softmax"),
@@ -451,6 +454,7 @@ CROSS_ENTROPY = Exercise(
         "of `p`. Follow it with `.log()` and `.mean()`, and remember the minus.",
     ),
     cases=_cross_entropy_cases,
+    downstream=downstream.cross_entropy,
     axes={"logits": "..., V", "targets": "..."},
     builtins=("cross_entropy", "cross_entropy_loss"),
 )

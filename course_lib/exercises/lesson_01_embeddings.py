@@ -12,6 +12,7 @@ from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import holds
 from course_lib.course import Lesson
+from course_lib.exercises import downstream
 from course_lib.shape_trace import Step, Trace
 
 _VOCAB = list("t eh\nTa.c")  # not sorted, and with characters that tidying up would lose
@@ -41,6 +42,7 @@ ENCODE = Exercise(
         "same job faster. Return the ids as a plain list.",
     ),
     cases=_encode_cases,
+    downstream=downstream.encode,
 )
 
 ENCODE.mistake(
@@ -137,6 +139,7 @@ DECODE = Exercise(
         '`vocab[i]` is one token, and `"".join(...)` makes one string out of many.',
     ),
     cases=_decode_cases,
+    downstream=downstream.decode,
 )
 
 DECODE.mistake(
@@ -238,6 +241,7 @@ MERGE_PAIR = Exercise(
         "them glued together and add 2 to `i`. Otherwise append `tokens[i]` and add 1.",
     ),
     cases=_merge_pair_cases,
+    downstream=downstream.merge_pair,
     properties=(
         holds(
             lambda merged, tokens, pair: "".join(merged) == "".join(tokens),
@@ -414,6 +418,7 @@ EMBED = Exercise(
         "by D.",
     ),
     cases=_embed_cases,
+    downstream=downstream.embed,
     axes={"ids": "...", "table": "V, D", "return": "..., D"},
     builtins=("embedding",),
 )

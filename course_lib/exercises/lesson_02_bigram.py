@@ -11,6 +11,7 @@ from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import holds, separate_rows, separate_sequences
 from course_lib.course import Lesson
+from course_lib.exercises import downstream
 from course_lib.exercises.judge_sampling import Sampler, examine_sampling, sampling_cases
 from course_lib.exercises.judge_training import examine_training, training_cases
 from course_lib.exercises.lesson_01_embeddings import TRACE as TRACE_SO_FAR
@@ -41,6 +42,7 @@ SHIFT_TARGETS = Exercise(
         "to run to that end, and remember that -1 counts from the back.",
     ),
     cases=_shift_targets_cases,
+    downstream=downstream.shift_targets,
     axes={"ids": "..., T + 1"},
 )
 
@@ -139,6 +141,7 @@ COUNT_TABLE = Exercise(
         "`counts[a, b]`.",
     ),
     cases=_count_table_cases,
+    downstream=downstream.count_table,
     axes={"ids": "T", "return": "V, V"},
     properties=(
         holds(
@@ -273,6 +276,7 @@ MLP = Exercise(
         "does. Multiply that by `w_out`.",
     ),
     cases=_mlp_cases,
+    downstream=downstream.mlp,
     axes={"x": "..., D", "w_in": "D, F", "w_out": "F, D", "return": "..., D"},
     properties=(separate_sequences("x"), separate_rows("x")),
 )
@@ -425,6 +429,7 @@ TIED_HEAD = Exercise(
         "`table.T` has shape (D, V). Multiply `x` by it, and return the raw scores.",
     ),
     cases=_tied_head_cases,
+    downstream=downstream.tied_head,
     axes={"x": "..., D", "table": "V, D", "return": "..., V"},
     properties=(separate_sequences("x"), separate_rows("x")),
 )
@@ -493,6 +498,7 @@ TRAIN_STEP = Exercise(
         "`optimizer.step()`. `.item()` turns a tensor of one number into a float.",
     ),
     cases=training_cases,
+    downstream=downstream.train_step,
     axes={"inputs": "B, T", "targets": "B, T"},
     examine=examine_training,
 )
@@ -615,6 +621,7 @@ SAMPLE_NEXT = Exercise(
         "`int(...)` gets it out.",
     ),
     cases=sampling_cases,
+    downstream=downstream.sample_next,
     axes={"logits": "T, V"},
     examine=examine_sampling,
 )

@@ -11,9 +11,10 @@ from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import holds, separate_sequences
 from course_lib.course import Lesson
+from course_lib.exercises import downstream
 from course_lib.exercises.inheriting import inherit
 from course_lib.exercises.judge_testers import examine_tester
-from course_lib.exercises.leaky_layers import leak_cases
+from course_lib.exercises.leaky_layers import fainter_leaks, leak_cases
 from course_lib.exercises.lesson_00_tensors import ROWS_ARE_SHARES, SOFTMAX
 from course_lib.exercises.lesson_02_bigram import TRACE as TRACE_SO_FAR
 from course_lib.shape_trace import Step
@@ -32,6 +33,7 @@ CAUSAL_MASK = Exercise(
         "with `dtype=torch.bool`.",
     ),
     cases=lambda draw: [case(n) for n in (3, 1, 2, 5, 8, 70)],
+    downstream=downstream.causal_mask,
     axes={"return": "n, n"},
     picture=("query", "key"),
 )
@@ -173,6 +175,7 @@ ATTENTION_WEIGHTS = Exercise(
         "needs the opposite of the mask: `~mask`.",
     ),
     cases=_attention_weights_cases,
+    downstream=downstream.attention_weights,
     axes={"q": "..., Tq, Dk", "k": "..., Tk, Dk", "mask": "..., Tq, Tk", "return": "..., Tq, Tk"},
     properties=(
         holds(
@@ -531,6 +534,7 @@ ATTENTION = Exercise(
         "them with `@`, so that the two Tk axes meet.",
     ),
     cases=_attention_cases,
+    downstream=downstream.attention,
     axes={**ATTENTION_WEIGHTS.axes, "v": "..., Tk, Dv", "return": "..., Tq, Dv"},
     properties=(
         holds(
@@ -653,6 +657,7 @@ SEES_FUTURE = Exercise(
         "`atol=1e-5`. Return True at the first difference, and False only after the loop.",
     ),
     cases=leak_cases,
+    downstream=fainter_leaks,
     axes={"x": "B, T, D"},
     examine=examine_tester,
 )

@@ -12,9 +12,11 @@ from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import causal, holds, separate_sequences
 from course_lib.course import Lesson
+from course_lib.exercises import downstream
 from course_lib.exercises.inheriting import inherit, using
 from course_lib.exercises.lesson_03_attention import ATTENTION, CAUSAL_MASK
 from course_lib.exercises.lesson_03_attention import TRACE as TRACE_SO_FAR
+from course_lib.exercises.sample_weights import attention_inputs
 from course_lib.shape_trace import Step
 
 
@@ -53,6 +55,7 @@ SPLIT_HEADS = Exercise(
         "Reshape to (B, T, H, Dh), where Dh is `D // n_heads`. Then swap axes 1 and 2.",
     ),
     cases=_split_heads_cases,
+    downstream=downstream.split_heads,
     axes={"x": "B, T, D", "return": "B, H, T, Dh"},
     properties=(_ONLY_MOVES_NUMBERS, separate_sequences("x")),
     picture=("token", "number within a head"),
@@ -144,6 +147,7 @@ MERGE_HEADS = Exercise(
         "Swap axes 1 and 2 to get (B, T, H, Dh). Then use `.reshape` to make that (B, T, H * Dh).",
     ),
     cases=_merge_heads_cases,
+    downstream=downstream.merge_heads,
     axes={"x": "B, H, T, Dh", "return": "B, T, D"},
     properties=(_ONLY_MOVES_NUMBERS, separate_sequences("x")),
     picture=("token", "number"),
@@ -222,11 +226,6 @@ MERGE_HEADS.mistake(
 # multi_head_attention
 
 
-def attention_inputs(draw: Draw, batch: int, tokens: int, width: int) -> list[Tensor]:
-    """Draw x, w_q, w_k, w_v and w_o."""
-    return [draw.normal(batch, tokens, width), *(draw.weight(width, width) for _ in range(4))]
-
-
 def lower_the_scores(w_q: Tensor, w_k: Tensor, feature_0: float) -> None:
     """Bring every score of one head of width 4 near -60, where each token has this feature 0.
 
@@ -267,6 +266,7 @@ MULTI_HEAD_ATTENTION = Exercise(
         "mask is for T tokens, which is `x.shape[1]`. `w_o` comes after `merge_heads`.",
     ),
     cases=_multi_head_attention_cases,
+    downstream=downstream.multi_head_attention,
     axes={"x": "B, T, D", "return": "B, T, D"}
     | dict.fromkeys(("w_q", "w_k", "w_v", "w_o"), "D, D"),
     properties=(separate_sequences("x"), causal("x")),

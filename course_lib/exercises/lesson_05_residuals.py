@@ -8,6 +8,7 @@ from torch import tensor
 from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.course import Lesson
+from course_lib.exercises import downstream
 from course_lib.exercises.inheriting import inherit, using
 from course_lib.exercises.lesson_04_heads import TRACE as TRACE_SO_FAR
 from course_lib.exercises.sample_layers import ADD_TEN, SQUARE, random_layer
@@ -35,6 +36,7 @@ RESIDUAL_STEP = Exercise(
         "caller's tensor.",
     ),
     cases=_residual_step_cases,
+    downstream=downstream.residual_step,
     axes={"x": "..., D", "return": "..., D"},
 )
 
@@ -115,6 +117,7 @@ STACK = Exercise(
         "ended.",
     ),
     cases=_stack_cases,
+    downstream=downstream.stack,
     axes={"x": "..., D", "return": "..., D"},
 )
 

@@ -11,6 +11,7 @@ from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import separate_rows, separate_sequences
 from course_lib.course import Lesson
+from course_lib.exercises import downstream
 from course_lib.exercises.inheriting import inherit
 from course_lib.exercises.lesson_05_residuals import RESIDUAL_STEP
 from course_lib.exercises.lesson_05_residuals import TRACE as TRACE_SO_FAR
@@ -49,6 +50,7 @@ LAYER_NORM = Exercise(
         "you pass `correction=0`, they divide by D - 1.",
     ),
     cases=_layer_norm_cases,
+    downstream=downstream.layer_norm,
     axes={"x": "..., D", "gain": "D", "bias": "D", "return": "..., D"},
     properties=(separate_sequences("x"), separate_rows("x")),
     builtins=("layer_norm", "native_layer_norm"),
@@ -364,6 +366,7 @@ RMS_NORM = Exercise(
         "take `.sqrt()`.",
     ),
     cases=_rms_norm_cases,
+    downstream=downstream.rms_norm,
     axes={"x": "..., D", "gain": "D", "return": "..., D"},
     properties=(separate_sequences("x"), separate_rows("x")),
     builtins=("rms_norm", "fused_rms_norm"),
@@ -554,6 +557,7 @@ PRE_NORM_STEP = Exercise(
         "normalises first: `lambda h: layer(...)`, with the `rms_norm` of `h` in the brackets.",
     ),
     cases=_pre_norm_step_cases,
+    downstream=downstream.pre_norm_step,
     axes={"x": "..., D", "gain": "D", "return": "..., D"},
     properties=(separate_sequences("x"), separate_rows("x")),
 )

@@ -15,16 +15,17 @@ from course_lib.checking.running import Answer
 from course_lib.checking.values import same
 from course_lib.checking.verdict import Verdict, refuse
 from course_lib.course import Lesson
-from course_lib.exercises.broken_rotations import rotation_cases
+from course_lib.exercises import downstream
+from course_lib.exercises.broken_rotations import fainter_rotations, rotation_cases
 from course_lib.exercises.inheriting import inherit, using
 from course_lib.exercises.judge_testers import examine_tester
 from course_lib.exercises.lesson_04_heads import (
     MULTI_HEAD_ATTENTION,
     add_head_mistakes,
-    attention_inputs,
     low_score_case,
 )
 from course_lib.exercises.lesson_06_normalisation import TRACE as TRACE_SO_FAR
+from course_lib.exercises.sample_weights import attention_inputs
 from course_lib.shape_trace import Step
 
 # rope_frequencies
@@ -40,6 +41,7 @@ ROPE_FREQUENCIES = Exercise(
         "`head_width`; keep all of it inside brackets after `**`.",
     ),
     cases=lambda draw: [case(4, 100.0), case(6, 1000.0), case(2, 50.0), case(16, 10_000.0)],
+    downstream=downstream.rope_frequencies,
     axes={"return": "Dh / 2"},
 )
 
@@ -172,6 +174,7 @@ ROPE = Exercise(
         "the results.",
     ),
     cases=_rope_cases,
+    downstream=downstream.rope,
     axes={"x": "..., T, Dh", "positions": "T", "return": "..., T, Dh"},
     properties=(
         _one_formula_wrong,
@@ -551,6 +554,7 @@ ACTS_LIKE_ROPE = Exercise(
         "`atol=1e-3`; the third promise needs a `not`.",
     ),
     cases=rotation_cases,
+    downstream=fainter_rotations,
     examine=examine_tester,
 )
 
@@ -684,6 +688,7 @@ ROPE_ATTENTION = Exercise(
         "`rope(split_heads(x @ w_q, n_heads), positions, base)`, and the keys likewise.",
     ),
     cases=_rope_attention_cases,
+    downstream=downstream.rope_attention,
     axes=MULTI_HEAD_ATTENTION.axes,
     properties=(separate_sequences("x"), causal("x")),
 )

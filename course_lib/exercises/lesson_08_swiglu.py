@@ -10,6 +10,7 @@ from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import separate_rows, separate_sequences
 from course_lib.course import Lesson
+from course_lib.exercises import downstream
 from course_lib.exercises.inheriting import inherit
 from course_lib.exercises.lesson_07_rope import TRACE as TRACE_SO_FAR
 from course_lib.shape_trace import Step
@@ -37,6 +38,7 @@ SILU = Exercise(
         "`torch.sigmoid(x)` is 1 / (1 + exp(-x)). Multiply with `*`, not `@`.",
     ),
     cases=_silu_cases,
+    downstream=downstream.silu,
     builtins=("silu",),
 )
 
@@ -156,6 +158,7 @@ SWIGLU = Exercise(
         "brackets: `*` and `@` are worked from left to right.",
     ),
     cases=_swiglu_cases,
+    downstream=downstream.swiglu,
     axes={"x": "..., D", "w_gate": "D, F", "w_up": "D, F", "w_down": "F, D", "return": "..., D"},
     properties=(separate_sequences("x"), separate_rows("x")),
 )
@@ -305,6 +308,7 @@ MATCHED_HIDDEN_WIDTH = Exercise(
         "rounds down and gives an int.",
     ),
     cases=lambda draw: [case(width) for width in (3, 4, 5, 1, 48, 64, 128, 577)],
+    downstream=downstream.matched_hidden_width,
 )
 
 MATCHED_HIDDEN_WIDTH.mistake(

@@ -12,6 +12,7 @@ from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import causal, separate_sequences
 from course_lib.course import Lesson
+from course_lib.exercises import downstream
 from course_lib.exercises.inheriting import inherit, using
 from course_lib.exercises.lesson_01_embeddings import EMBED
 from course_lib.exercises.lesson_02_bigram import TIED_HEAD
@@ -20,25 +21,15 @@ from course_lib.exercises.lesson_06_normalisation import PRE_NORM_STEP
 from course_lib.exercises.lesson_07_rope import ROPE_ATTENTION
 from course_lib.exercises.lesson_08_swiglu import SWIGLU
 from course_lib.exercises.lesson_08_swiglu import TRACE as TRACE_SO_FAR
+from course_lib.exercises.sample_weights import block_weights
 from course_lib.shape_trace import Trace
 
 # block
 
 
-def _block_weights(draw: Draw, width: int, hidden: int) -> dict[str, Tensor]:
-    return {
-        "attention_gain": draw.gain(width),
-        **{name: draw.weight(width, width) for name in ("w_q", "w_k", "w_v", "w_o")},
-        "mlp_gain": draw.gain(width),
-        "w_gate": draw.weight(width, hidden),
-        "w_up": draw.weight(width, hidden),
-        "w_down": draw.weight(hidden, width),
-    }
-
-
 def _block_cases(draw: Draw) -> list[Case]:
     def drawn(batch: int, tokens: int, width: int, hidden: int) -> tuple[Tensor, dict[str, Tensor]]:
-        return draw.normal(batch, tokens, width), _block_weights(draw, width, hidden)
+        return draw.normal(batch, tokens, width), block_weights(draw, width, hidden)
 
     # So large a feature 0 is close to 2 after the norm, whatever the others are.
     x, low = drawn(1, 3, 4, 5)
@@ -66,6 +57,7 @@ BLOCK = Exercise(
         "in, and each on its own argument. Give the first step's result to the second.",
     ),
     cases=_block_cases,
+    downstream=downstream.block,
     axes={"x": "B, T, D", "return": "B, T, D"},
     properties=(separate_sequences("x"), causal("x")),
 )
@@ -232,7 +224,7 @@ def _transformer_cases(draw: Draw) -> list[Case]:
     def weights(vocab_size: int, width: int, hidden: int, n_blocks: int) -> dict[str, Any]:
         return {
             "table": draw.normal(vocab_size, width),
-            "blocks": [_block_weights(draw, width, hidden) for _ in range(n_blocks)],
+            "blocks": [block_weights(draw, width, hidden) for _ in range(n_blocks)],
             "final_gain": draw.gain(width),
         }
 
@@ -257,6 +249,7 @@ TRANSFORMER = Exercise(
         "`tied_head`, and no softmax.",
     ),
     cases=_transformer_cases,
+    downstream=downstream.transformer,
     axes={"ids": "B, T", "return": "B, T, V"},
     properties=(separate_sequences("ids", min_axes=2), causal("ids")),
 )
@@ -428,6 +421,7 @@ COUNT_PARAMETERS = Exercise(
         case(97, 64, 170, 4),
         case(7, 2, 3, 0, about="no blocks at all"),
     ],
+    downstream=downstream.count_parameters,
     loops_are_fine=True,
 )
 

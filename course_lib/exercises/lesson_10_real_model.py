@@ -10,10 +10,12 @@ from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import causal, separate_sequences
 from course_lib.course import Lesson
+from course_lib.exercises import downstream
 from course_lib.exercises.inheriting import inherit, using
 from course_lib.exercises.lesson_03_attention import ATTENTION
 from course_lib.exercises.lesson_04_heads import MERGE_HEADS, SPLIT_HEADS
 from course_lib.exercises.lesson_09_transformer import TRACE as TRACE_SO_FAR
+from course_lib.exercises.sample_weights import grouped_weights
 from course_lib.shape_trace import Step
 
 # repeat_kv
@@ -40,6 +42,7 @@ REPEAT_KV = Exercise(
         "copies, and `dim=1`.",
     ),
     cases=_repeat_cases,
+    downstream=downstream.repeat_kv,
     axes={"x": "B, Hkv, T, Dh", "return": "B, H, T, Dh"},
 )
 
@@ -98,11 +101,6 @@ REPEAT_KV.mistake(
 GROUPED_SIZES = [(1, 3, 8, 4, 2, 2), (2, 5, 24, 6, 2, 4), (2, 4, 7, 6, 3, 4), (3, 2, 12, 3, 1, 4)]
 
 
-def grouped_weights(draw: Draw, width: int, heads: int, kv_heads: int, each: int) -> list[Tensor]:
-    projections = [draw.weight(width, n * each) for n in (heads, kv_heads, kv_heads)]
-    return [*projections, draw.weight(heads * each, width)]
-
-
 def _grouped_cases(draw: Draw) -> list[Case]:
     sizes = [*GROUPED_SIZES, (2, 3, 12, 2, 2, 6)]
     abouts = ["", "", "H * Dh larger than D", "one KV head", "no sharing of heads"]
@@ -126,6 +124,7 @@ GROUPED_QUERY_ATTENTION = Exercise(
         "heads, and hand `repeat_kv(k, group)` and `repeat_kv(v, group)` to `attention`.",
     ),
     cases=_grouped_cases,
+    downstream=downstream.grouped_query_attention,
     axes=GROUPED_AXES | {"w_o": "H*Dh, D", "return": "B, T, D"},
     properties=(separate_sequences("x"), causal("x")),
 )
@@ -242,6 +241,7 @@ HALVES_TO_PAIRS = Exercise(
         case(draw.normal(12, 12), 2),
         case(draw.normal(2, 8), 4, about="heads of a single pair"),
     ],
+    downstream=downstream.halves_to_pairs,
     axes={"w": "D, H*Dh", "return": "D, H*Dh"},
     no_gradient=("w",),
     loops_are_fine=True,

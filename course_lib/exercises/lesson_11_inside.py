@@ -10,6 +10,7 @@ from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import separate_rows
 from course_lib.course import Lesson
+from course_lib.exercises import downstream
 from course_lib.exercises.inheriting import inherit, using
 from course_lib.exercises.lesson_00_tensors import SOFTMAX
 from course_lib.exercises.lesson_09_transformer import TRANSFORMER
@@ -30,6 +31,7 @@ RECORD_STREAM = Exercise(
         "`torch.stack(states)`.",
     ),
     cases=TRANSFORMER.cases,
+    downstream=downstream.record_stream,
     axes={"ids": "B, T", "return": "L+1, B, T, D"},
 )
 
@@ -144,6 +146,7 @@ LOGIT_LENS = Exercise(
         "to `softmax`.",
     ),
     cases=_lens_cases,
+    downstream=downstream.logit_lens,
     axes={"states": "..., D", "final_gain": "D", "table": "V, D", "return": "..., V"},
     properties=(separate_rows("states"),),
 )
@@ -219,6 +222,7 @@ HEAD_SCORE = Exercise(
         "over the first axis and the last.",
     ),
     cases=_score_cases,
+    downstream=downstream.head_score,
     axes={"patterns": "B, H, T, T", "return": "H"},
     no_gradient=("patterns",),
     loops_are_fine=True,

@@ -9,16 +9,17 @@ from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.course import Lesson
+from course_lib.exercises import downstream
 from course_lib.exercises.inheriting import inherit, using
 from course_lib.exercises.lesson_10_real_model import (
     GROUPED_AXES,
     GROUPED_SIZES,
     TURNING_SLIPS,
     add_split_mistake,
-    grouped_weights,
     inherit_inner_steps,
 )
 from course_lib.exercises.lesson_10_real_model import TRACE as TRACE_SO_FAR
+from course_lib.exercises.sample_weights import grouped_weights
 from course_lib.shape_trace import Step
 
 # cache_mask
@@ -41,6 +42,7 @@ CACHE_MASK = Exercise(
         case(5, 1, about="a single new token"),
         case(0, 3, about="no past"),
     ],
+    downstream=downstream.cache_mask,
     axes={"return": "n_new, n_past+n_new"},
     picture=("new token", "key"),
 )
@@ -127,6 +129,7 @@ CACHED_ATTENTION = Exercise(
         "`cache_mask(P, T)`, and return the projected output, `k` and `v`.",
     ),
     cases=_cached_cases,
+    downstream=downstream.cached_attention,
     axes=GROUPED_AXES | {"past_k": "B, Hkv, P, Dh", "past_v": "B, Hkv, P, Dh", "w_o": "H*Dh, D"},
 )
 
@@ -266,6 +269,7 @@ RESCALE_POSITIONS = Exercise(
         case(arange(20, 23), 16, 40, about="positions that start past 0"),
         case(arange(5.0), 8, 5, about="a text shorter than the trained length"),
     ],
+    downstream=downstream.rescale_positions,
     axes={"positions": "T", "return": "T"},
     no_gradient=("positions",),
     any_dtype=True,

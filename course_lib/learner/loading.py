@@ -9,7 +9,7 @@ from course_lib.course import Course, open_course
 from course_lib.display.cards import card
 from course_lib.errors import CourseError
 from course_lib.linker import SILENCED, Part, link
-from course_lib.parts.saved import judge_source, read_part
+from course_lib.parts.saved import flaw_label, read_part
 from course_lib.parts.slow_loops import loops_over_entries
 
 WORDING = {
@@ -19,9 +19,8 @@ WORDING = {
     "bypassed": "Yours does not call the swapped part, so the course's stands in for",
     "slow": "Right, but a Python loop will make this run slowly (the hints show a faster way)",
     "prints": "A leftover `print` is kept from flooding the screen, in",
-    "no gradient": "Right values, but it cannot be trained (check it again to see why)",
 }
-TO_GO_BACK_TO = ("missing", "slow", "prints", "no gradient")
+TO_GO_BACK_TO = ("missing", "slow", "prints")
 
 
 class Loader:
@@ -34,6 +33,7 @@ class Loader:
         self._prints_left = prints
         self.course, self.folder = course or open_course(), Path.cwd()
         self.by: dict[str, set[str]] = {who: set() for who in WORDING}
+        self.flaws: dict[str, str] = {}  # a label for each part that would not pass today's check
 
     def __call__(self, name: str, /, *more: str, **swaps: Part) -> Any:
         names = tuple(self.course.exercise(n).name for n in (name, *more))
@@ -60,8 +60,8 @@ class Loader:
             self.by["slow"].add(name)
         if source and any(getattr(n, "id", "") in SILENCED for n in ast.walk(ast.parse(source))):
             self.by["prints"].add(name)
-        if source and judge_source(self.course, name, source).only_gradients:
-            self.by["no gradient"].add(name)
+        if source and (label := flaw_label(self.course, name, source)):
+            self.flaws[name] = label
         return source
 
     def _stand_ins(self) -> set[str]:
@@ -77,5 +77,6 @@ class Loader:
             ]
             if listed and (with_swaps or who != "swapped"):
                 lines.append(f"{words}: {', '.join(listed)}")
-        warn = any(self.by[who] for who in (*TO_GO_BACK_TO, "bypassed"))
+        lines += [self.flaws[name] for name in self.course.exercises if name in self.flaws]
+        warn = self.flaws or any(self.by[who] for who in (*TO_GO_BACK_TO, "bypassed"))
         card("", "\n".join(lines), "warning" if warn else "quiet")

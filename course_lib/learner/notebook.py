@@ -75,6 +75,8 @@ def check(function: Callable[..., Any]) -> None:
         footer = f"That older version is right, and is saved. {putting_back(name)}"
         headline = f"{name}: an older version was judged"
         card(headline, version.warning, "warning", footer, version.shown)
+    elif verdict.cautioned:
+        card(f"{name}: passed, with a caution", body, "warning", footer, version.shown)
     else:
         card(f"{name}: passed", body, "good", footer, version.shown)
 

@@ -1,4 +1,4 @@
-"""Progress is the set of saved parts that pass. There is no other record of it."""
+"""Progress is the set of saved parts that load. There is no other record of it."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from course_lib.display.sheet import Sheet
 from course_lib.errors import CourseError
 from course_lib.learner.folder import find_copies
 from course_lib.lesson_folders import IF_OUTSIDE, NAME
-from course_lib.parts.saved import read_part
+from course_lib.parts.saved import flaw_label, read_part
 
 
 def progress(folder: str | Path = ".") -> None:
@@ -21,6 +21,7 @@ def progress(folder: str | Path = ".") -> None:
         )
     course = open_course()
     done, broken = _survey(course, folder)
+    flaws = [label for label in done.values() if label]
     width = 2 + max(len(lesson.title) for lesson in course.lessons)
     for lesson in course.lessons:
         left = [name for name in lesson.points if name not in done]
@@ -28,6 +29,8 @@ def progress(folder: str | Path = ".") -> None:
         state = f"to do: {', '.join(left)}" if left else "done"
         print(f"{lesson.number}  {lesson.title:<{width}}{count}  {state}")
     print(f"\n{len(done)} of {len(course.lesson_of)} exercises pass.")
+    if flaws:
+        print("Some passed only an earlier, weaker check. They still load:", *flaws, sep="\n  ")
     if following := next((name for name in course.lesson_of if name not in done), None):
         print(f"Next: {following}, in {course.lesson_of[following].name}.ipynb")
     for name, copies in find_copies(folder).items():
@@ -47,16 +50,19 @@ def roadmap(lesson: str) -> Sheet:
         for label, exercises in (each.pieces or {each.title: each.exercises}).items()
     ]
     finished = f"You have finished {len(done)} of the {len(course.exercises)} exercises."
+    if flawed := [name for name, label in done.items() if label]:
+        more = f" and {len(flawed) - 1} more" if flawed[1:] else ""
+        finished = f"Check {flawed[0]}{more} again: progress() says what is wrong. {finished}"
     return block_diagram(pieces, number, finished)
 
 
-def _survey(course: Course, folder: Path) -> tuple[set[str], list[str]]:
-    """Return the parts that pass, and a message for each saved one that does not."""
-    done, broken = set(), []
+def _survey(course: Course, folder: Path) -> tuple[dict[str, str], list[str]]:
+    """Return the parts that load, each with any flaw's label, and a message for each other one."""
+    done, broken = {}, []
     for name in course.lesson_of:
         try:
-            if read_part(course, folder, name):
-                done.add(name)
+            if source := read_part(course, folder, name):
+                done[name] = flaw_label(course, name, source)
         except CourseError as error:
             broken.append(str(error))
     return done, broken

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 import torch
 from torch import Tensor
 
-from course_lib.errors import CourseError
+from course_lib.errors import NotNumbers
 
 
 def generate(
@@ -27,7 +27,7 @@ def generate(
         with torch.no_grad():
             logits = next_logits(ids)
         if not logits.max().isfinite():  # -inf is allowed for some: it forbids those tokens
-            raise CourseError("The model's logits are not numbers. Its weights may be damaged.")
+            raise NotNumbers("The model's logits are not numbers. Its weights may be damaged.")
         if top_k is not None and top_k < logits.shape[-1]:
             best = logits.topk(top_k)
             logits = torch.full_like(logits, -math.inf).scatter(-1, best.indices, best.values)

@@ -42,11 +42,10 @@ class Writer:
     def read(self, ids: Tensor) -> Tensor:
         """Read (1, T) more ids. Return the logits for what follows the last, (1, V)."""
         config = self.model.config
+        weights = {name: w for name, w in self.model.weights.items() if name != "head"}
         with torch.inference_mode():
             for piece in ids.split(PROMPT_PIECE, dim=1):
-                logits = self._transformer(
-                    piece, self.model.weights, config.n_heads, config.base, config.eps
-                )
+                logits = self._transformer(piece, weights, config.n_heads, config.base, config.eps)
         return logits[0]
 
     def write(

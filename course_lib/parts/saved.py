@@ -41,7 +41,7 @@ def save_part(course: Course, folder: Path, name: str, answer: Part) -> str:
 def read_part(course: Course, folder: Path, name: str) -> str | None:
     """Return a part's source, or None if there is none. One that gives wrong values is an error.
 
-    Wrong gradients are not: the check that saved it may have looked at fewer of them.
+    One with only a `flaw` is not: the check that saved it may not have looked so far.
     """
     path = part_path(folder, name)
     if not path.exists():
@@ -52,13 +52,20 @@ def read_part(course: Course, folder: Path, name: str) -> str | None:
         verdict = refuse("unreadable-file", f"It cannot be read as UTF-8 text: {error}")
     else:
         verdict = judge_source(course, name, source)
-    if verdict.passed or verdict.only_gradients:
+    if verdict.passed or verdict.flaw:
         return source
     raise CourseError(
         f"Your saved parts/{name}.py no longer passes its check.\n{verdict.message}\n"
         f"To mend it, run check({name}) again in {course.lesson_of[name].name}.ipynb. "
         "Or delete the file, and the course's version will stand in."
     )
+
+
+def flaw_label(course: Course, name: str, source: str) -> str:
+    """Say what is wrong with a part that loads although it would not pass now, if it is one."""
+    flaw = judge_source(course, name, source).flaw
+    part = f"`{name}` (lesson {course.lesson_of[name].number})"
+    return f"{flaw} (check it again to see why): {part}" if flaw else ""
 
 
 @functools.cache

@@ -10,6 +10,9 @@ from course_lib.runs.recipe import Recipe
 
 Weights = dict[str, Any]
 
+# As in the docstring of `block`. A checkpoint's file gives them back in another order.
+BLOCK_ORDER = ("attention_gain", "w_q", "w_k", "w_v", "w_o", "mlp_gain", "w_gate", "w_up", "w_down")
+
 TABLE_SIZE = 0.25
 FINAL_GAIN = 0.75
 CONSTANT = 7  # every token's first number, as a multiple of the size of its others
@@ -82,5 +85,5 @@ def nested(tensors: dict[str, Tensor]) -> Weights:
         if name.startswith("blocks."):
             _, i, inner = name.split(".")
             blocks.setdefault(int(i), {})[inner] = tensor
-    in_order = [blocks[i] for i in range(len(blocks))]
+    in_order = [{name: blocks[i][name] for name in BLOCK_ORDER} for i in range(len(blocks))]
     return {"table": tensors["table"], "blocks": in_order, "final_gain": tensors["final_gain"]}

@@ -12,7 +12,7 @@ from typing import Literal
 from torch import Tensor
 from tqdm import tqdm
 
-from course_lib.errors import CourseError
+from course_lib.errors import NotNumbers
 from course_lib.runs.checkpoint import Record
 from course_lib.runs.model_in_training import Trainer
 from course_lib.runs.recipe import PRESETS
@@ -149,7 +149,7 @@ def _whole_loss(
 def _finite(loss: float, record: Record) -> float:
     if not math.isfinite(loss):
         lower = min(record.recipe.learning_rate, PRESETS["quick"].learning_rate) / 4
-        raise CourseError(
+        raise NotNumbers(
             f"Training blew up at step {record.step:,}: the loss is no longer a number. The last "
             "checkpoint is from before that, and is unharmed.\n"
             f"Train again with --learning-rate {lower:.2g} (and --overwrite, for the same --out). "

@@ -78,10 +78,6 @@ FREE_CHOICES = {
             ("feels_distance", "not ", "scores(positions / 2)", "scores(positions)", 0.001),
             ("feels_distance", "not ", "scores(positions * 3)", "scores(positions)", 0.001),
             ("feels_distance", "not ", "scores(2)", "scores(positions)", 0.001),
-            # Looser than the docstring. A candidate faint enough to expose these two would also
-            # trip up a sound test that looks at a single score.
-            ("ignores_shift", "", "scores(positions + 7)", "scores(positions)", 1.001),
-            ("feels_distance", "not ", "scores(positions * 2)", "scores(positions)", 1.001),
         ]
     },
 }
