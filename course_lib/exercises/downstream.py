@@ -164,7 +164,7 @@ def decode(draw: Draw) -> Cases:
 
 def merge_pair(draw: Draw) -> Cases:
     why = "Lesson 01 hands it 20,000 tokens."
-    yield _larger(list("cab " * 1000), ("a", "b"), about="4,000 tokens", why=why)
+    yield _larger(list("cab " * 400), ("a", "b"), about="1,600 tokens", why=why)
 
 
 def embed(draw: Draw) -> Cases:

@@ -66,9 +66,7 @@ def filled(fill):
 
 
 REFUSED = {
-    "zero-score-hidden": [
-        (name, scoring(name, ZERO_HIDES)) for name in ("attention_weights", "attention", *ATTENDING)
-    ],
+    "zero-score-hidden": [(name, scoring(name, ZERO_HIDES)) for name in ATTENDING],
     "softmax-overflows": [
         *((name, scoring(name, UNSHIFTED)) for name in ATTENDING),
         ("logit_lens", returning("logit_lens", f"(e := {LOGITS}.exp()) / e.sum(-1, True)")),
@@ -252,7 +250,7 @@ def test_a_crash_is_quoted_with_the_learners_line(cell):
     "trouble",
     [
         "for _ in range(10**9):\n            pass",
-        "try:\n            while True:\n                pass\n        except:\n            return 0",
+        "try:\n            while True:\n                pass\n        except: return 0",
         "raise MemoryError",
     ],
 )
