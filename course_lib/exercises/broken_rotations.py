@@ -87,11 +87,11 @@ def fainter_rotations(draw: Draw) -> Iterator[Downstream]:
     look = "Only differences below 1e-3 are rounding. Is your tolerance for promise {} larger?"
     turns = [stretching(factor) for factor in (1.005, 0.995)]
     cases = kind("RoPE that changes lengths by 0.5%", False, "misses-small-change", *turns)
-    yield any_of(cases, "lengths that change only slightly", why, look.format(1))
+    yield any_of(cases, "a slight change of length", why, look.format(1))
     turns = [wobbling(rate) for rate in (0.4, 0.7, 1.1, 1.3, 1.7, 2.1, 2.3, 2.9)]
     cases = kind("RoPE with angles out by up to 0.01", False, "misses-small-shift", *turns)
-    yield any_of(cases, "scores that a shift changes only slightly", why, look.format(2))
+    yield any_of(cases, "slightly different scores after a shift", why, look.format(2))
     turns = [slow(speed) for speed in (0.005, 0.01, 0.015, 0.025)]
     cases = kind("RoPE whose pairs all turn slowly", True, "accuses-slow-rope", *turns)
     why = "Most of a real model's pairs turn slowly, and they keep all three promises."
-    yield any_of(cases, "scores that distance changes only slightly", why, look.format(3))
+    yield any_of(cases, "slowly turning pairs", why, look.format(3))

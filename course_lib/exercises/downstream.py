@@ -249,7 +249,10 @@ def _scoring(draw: Draw, size: float, signs: tuple[int, ...]) -> tuple[Tensor, l
     return x, weights, 1
 
 
-def _attending(draw: Draw, arrange: Arrange, lowest: int = -150) -> Cases:
+def _attending(draw: Draw, arrange: Arrange, *, in_lesson_06: bool = False) -> Cases:
+    """Lesson 06 runs attention with no norm, and so has the most extreme scores of the course."""
+    lowest = -1200 if in_lesson_06 else -150
+
     def near(size: float, signs: tuple[int, ...], about: str) -> Case:
         args = arrange(*_scoring(draw, size, signs))
         return case(*args, about=about, gradient=False, slack=max(10, size / 20))
@@ -263,7 +266,7 @@ def _attending(draw: Draw, arrange: Arrange, lowest: int = -150) -> Cases:
     yield Downstream(
         case(*arrange(x, weights, 1), about="scores of exactly 0", gradient=False),
         "zero-score-hidden",
-        "0 is a score like any other: a query gives it to every key at right angles to itself, "
+        "Zero is a score like any other: a query gives it to any key at right angles to itself, "
         "and training works out many millions of scores.",
         "Do you find the blocked places by looking for zeros, as after `.tril()`? Take them from "
         "the mask itself.",
@@ -281,8 +284,8 @@ def _attending(draw: Draw, arrange: Arrange, lowest: int = -150) -> Cases:
         None,
         "If softmax comes before the mask, the blocked key takes everything, the other weights "
         "round to 0, and sharing them out again is 0 / 0.",
-        "Lesson 06 trains some models so fast that this happens, and it shows as a loss of NaN. "
-        "Blocking the scores before softmax avoids it.",
+        "Blocking the scores before softmax avoids that."
+        + " Change it before lesson 06, whose experiments have such scores." * in_lesson_06,
     )
     yield Downstream(
         near(20_000, (-1, -1, -1), "scores near -20,000"),
@@ -306,7 +309,7 @@ def _with_values(draw: Draw, keep: Callable[..., Args]) -> Cases:
         q, k, v = (ref.split_heads(x @ w, n_heads).contiguous() for w in weights[:3])
         return keep(q, k, v, ref.causal_mask(x.shape[1]))
 
-    yield from _attending(draw, arrange, lowest=-1200)
+    yield from _attending(draw, arrange, in_lesson_06=True)
     q, k, v = (draw.normal(1, 1, tokens, 4) for tokens in (2, 8192, 8192))
     yield _larger(*keep(q, k, v, ref.cache_mask(8190, 2)), about="8,192 keys", why=LONGEST_TEXT)
     yield _from_heads(*keep(_heads(draw), _heads(draw), _heads(draw), ref.causal_mask(5)))
@@ -334,7 +337,7 @@ def merge_heads(draw: Draw) -> Cases:
 
 
 def multi_head_attention(draw: Draw) -> Cases:
-    return _attending(draw, lambda x, weights, n_heads: (x, *weights, n_heads), lowest=-1200)
+    return _attending(draw, lambda x, weights, n_heads: (x, *weights, n_heads), in_lesson_06=True)
 
 
 # 05 Residuals
@@ -470,7 +473,7 @@ def _around(draw: Draw, weights: list[Tensor]) -> dict[str, Tensor]:
 
 def _reordered(*args: Any) -> Downstream:
     return Downstream(
-        case(*args, about="the same weights, with the dict's keys in another order", slack=5),
+        case(*args, about="a dict with its keys in another order", slack=5),
         "depends-on-key-order",
         "A dict that is read from a checkpoint, or put together by hand, can be in any order.",
         "Do you unpack `.values()`, or count along the keys? Ask for each weight by its name.",
