@@ -68,8 +68,11 @@ def run(arguments: argparse.Namespace) -> int:
             text = arguments.prompt + "".join(spell(token_ids))
             print(json.dumps({"text": text, "token_ids": token_ids, "seconds": seconds}), file=out)
         else:
-            for piece in itertools.chain([arguments.prompt], spell(new_ids), ["\n"]):
-                print(piece, end="", file=out, flush=True)
+            try:
+                for piece in itertools.chain([arguments.prompt], spell(new_ids)):
+                    print(piece, end="", file=out, flush=True)
+            finally:  # so that an error starts on a line of its own
+                print(file=out, flush=True)
     return 0
 
 
@@ -106,7 +109,7 @@ def naming_the_part(load: Any, work: str, device: str = "cpu") -> Iterator[None]
         where = "" if device == "cpu" else f" It may work only on the CPU, and not on {device}."
         raise CourseError(
             f"{work} stopped{place}\n{type(error).__name__}: {error}{suspects()}\n"
-            f"Mend that part in its lesson, or move the file away to use the course's.{where}"
+            f"Mend the faulty part in its lesson, or move its file away to use the course's.{where}"
         ) from None
 
 
