@@ -41,7 +41,7 @@ def save_part(course: Course, folder: Path, name: str, answer: Part) -> str:
 def read_part(course: Course, folder: Path, name: str) -> str | None:
     """Return a part's source, or None if there is none. One that gives wrong values is an error.
 
-    Wrong gradients are not: the check that saved it may have looked at fewer of them.
+    One with only a `flaw` is not: the check that saved it may not have looked so far.
     """
     path = part_path(folder, name)
     if not path.exists():
@@ -49,10 +49,10 @@ def read_part(course: Course, folder: Path, name: str) -> str | None:
     try:
         source = decode_source(path.read_bytes())
     except (OSError, SyntaxError, UnicodeDecodeError) as error:
-        verdict = refuse(None, f"It cannot be read as UTF-8 text: {error}")
+        verdict = refuse("unreadable-file", f"It cannot be read as UTF-8 text: {error}")
     else:
         verdict = judge_source(course, name, source)
-    if verdict.passed or verdict.only_gradients:
+    if verdict.passed or verdict.flaw:
         return source
     raise CourseError(
         f"Your saved parts/{name}.py no longer passes its check.\n{verdict.message}\n"
@@ -61,12 +61,19 @@ def read_part(course: Course, folder: Path, name: str) -> str | None:
     )
 
 
+def flaw_label(course: Course, name: str, source: str) -> str:
+    """Say what is wrong with a part that loads although it would not pass now, if it is one."""
+    flaw = judge_source(course, name, source).flaw
+    part = f"`{name}` (lesson {course.lesson_of[name].number})"
+    return f"{flaw} (check it again to see why): {part}" if flaw else ""
+
+
 @functools.cache
 def judge_source(course: Course, name: str, source: str) -> Verdict:
     try:
         answer = alone(course, name, source)
     except (Exception, SystemExit) as error:
         if isinstance(error, KeyError) and error.args == (name,):
-            return refuse(None, f"It does not define `{name}`.")
-        return refuse(None, f"Running it raised {type(error).__name__}: {error}")
+            return refuse("not-defined", f"It does not define `{name}`.")
+        return refuse("definition-fails", f"Running it raised {type(error).__name__}: {error}")
     return judge_answer(course.exercises[name], answer, 0, course.earlier(name))
