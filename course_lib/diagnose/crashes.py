@@ -39,6 +39,18 @@ MEANINGS = (
         "work along the axis that their docstring gives.",
     ),
     (
+        "one-hot-length",
+        r"Class values must be smaller than num_classes",
+        "`one_hot` needs a place for every token, so its `num_classes` has to be V. Which size "
+        "do you give it?",
+    ),
+    (
+        "assert-fails",
+        r"^AssertionError",
+        "An `assert` stops the whole function when its condition is false. If that is a way to "
+        "say no, `return False` instead. If it guards an assumption, this input breaks it.",
+    ),
+    (
         "classes-on-axis-1",
         r"Expected target size|Expected input batch_size .* to match target",
         "torch's own cross-entropy wants one row for each prediction, or else the V scores on axis "
@@ -57,6 +69,7 @@ MEANINGS = (
     (
         "broadcast-shapes",
         r"size of tensor a \((\d+)\) must match the size of tensor b \((\d+)\)"
+        r"|subscript \w has size (\d+) for operand .* previously seen size (\d+)"
         r"|expanded size of the tensor \((\d+)\) must match the existing size \((\d+)\)",
         "To combine two tensors entry by entry, torch lines their shapes up from the right, and "
         "each pair of sizes must be equal or include a 1. Here {0} met {1}. Print both shapes, and "
@@ -142,6 +155,12 @@ MEANINGS = (
         "In Python, `^` is not a power: it combines the bits of whole numbers. A power is `**`.",
     ),
     (
+        "f-is-a-number",
+        r"'int' object has no attribute '(\w*softmax|linear|[a-z]+lu|one_hot|cross_entropy)'",
+        "If that is `F.{0}`, then `F` holds a number: these notebooks use the name for the hidden "
+        "width. Write `torch.nn.functional.{0}` in full.",
+    ),
+    (
         "torch-on-number",
         r"must be Tensor, not (int|float)|'(int|float)' object has no attribute",
         "That is a plain Python number, and torch's functions and methods want a tensor. For a "
@@ -191,7 +210,8 @@ MEANINGS = (
         "wrong-argument-count",
         r"(\w+)\(\) (?:missing \d+ required positional|takes \d+ positional arguments? but)",
         "`{0}` is called with too few arguments, or too many. Compare the call with its `def` "
-        "line, one argument at a time.",
+        "line, one argument at a time. This course's functions take no `dim`, even where "
+        "torch's of the same name do.",
     ),
     (
         "no-such-method",
@@ -257,6 +277,12 @@ MEANINGS = (
         r"NoneType",
         "Something on that line is `None`. That is what a function gives back when it has no "
         "`return`, and what `list.append` gives back too.",
+    ),
+    (
+        "only-a-function",
+        r"'(?:Layer|Candidate|function)' object has no attribute '(\w+)'",
+        "That is a plain function, and not an `nn.Module`, so it has no `.{0}`. All that you can "
+        "do with it is call it.",
     ),
 )
 

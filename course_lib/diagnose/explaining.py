@@ -20,8 +20,8 @@ from course_lib.diagnose.failed_operation import by_traces, same_crash, wrong_ki
 from course_lib.diagnose.inquiry import Inquiry
 from course_lib.diagnose.known_mistakes import shows_wrong_value
 from course_lib.diagnose.one_repair import find_repairs
-from course_lib.diagnose.several_slips import by_repair, one_of_several
-from course_lib.diagnose.symptoms import GENERAL, is_vague, symptom_of
+from course_lib.diagnose.several_slips import one_of_several
+from course_lib.diagnose.symptoms import GENERAL, is_an_effect, is_vague, symptom_of
 
 
 # These repairs say where to look. The symptom says more about what is wrong.
@@ -71,22 +71,25 @@ def _explain_results(answer: Answer, trials: list[Trial], earlier: Sequence[Exer
     if mistake := _the_only_slip(inquiry) or wrong_kind_of_number(inquiry, shown):
         return mistake.verdict(facts)
     symptom = symptom_of(inquiry, trials)
-    if not is_vague(symptom):
+    if not (is_vague(symptom) or is_an_effect(symptom)):
         return symptom
     repairs = find_repairs(inquiry)
-    if repairs.whole:
-        cause = by_repair(repairs.whole, "Your function becomes right on every input")
-        if cause.mistake in SAY_ONLY_WHERE and symptom.mistake not in GENERAL:
-            return refuse(symptom.mistake, symptom.message, cause.message)
-        return refuse(cause.mistake, cause.message, facts)
-    cause, halves = one_of_several(inquiry, repairs)
-    if cause:
-        return refuse(cause.mistake, cause.message, facts)
-    if mistake := same_crash(inquiry, shown) or by_traces(inquiry, only_crashes=False):
+    if repair := repairs.whole:
+        cause = f"Your function becomes right on every input {repair.words}"
+        only_where = repair.kind in SAY_ONLY_WHERE and symptom.mistake not in GENERAL
+        if only_where or is_an_effect(symptom):
+            return refuse(symptom.mistake, symptom.message, cause)
+        return refuse(repair.kind, cause, facts)
+    if mistake := by_traces(inquiry, only_crashes=False):
+        return _hedged(mistake).verdict(facts)
+    verdict, halves = one_of_several(inquiry, repairs, facts)
+    if verdict:
+        return verdict
+    if mistake := same_crash(inquiry, shown):
         return _hedged(mistake).verdict(facts)
     if len({repair.op.line for repair in repairs.in_form}) == 1:
         effect = "Your function runs and gives the right shape, though not yet the right values,"
-        return refuse(symptom.mistake, symptom.message, by_repair(repairs.in_form[0], effect).message)
+        return refuse(symptom.mistake, symptom.message, f"{effect} {repairs.in_form[0].words}")
     last_lines = {op.line for op in inquiry.theirs(0).ends}
     if halves.right_after and not error and halves.right_after.line not in last_lines:
         lead = "Given the right tensor from this line, the rest of your function works, so look "

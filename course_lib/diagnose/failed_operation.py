@@ -1,5 +1,8 @@
 """Explaining a crash by the tensors that the failing operation was handed."""
 
+import re
+from typing import Any
+
 from course_lib.checking.describe import headline
 from course_lib.checking.exercise import Mistake
 from course_lib.checking.values import same
@@ -20,10 +23,10 @@ def wrong_kind_of_number(inquiry: Inquiry, i: int) -> Mistake | None:
     run = inquiry.theirs(i)
     if not run.failed:
         return None
-    op, error = run.failed[-1], headline(run.failed[-1].error or Exception())
-    makers = [source for source in op.sources if source.name == "one_hot" or any(
-        s.name == "one_hot" for s in leading_to([source])) and not _is_float(source.result)]
-    if makers and ("dtype" in error or "scalar type" in error):
+    op = run.failed[-1]
+    whole = [source for source in op.sources if not _is_float(source.result)]
+    from_one_hot = any(step.name == "one_hot" for step in leading_to(whole))
+    if from_one_hot and re.search("dtype|scalar type", str(op.error)):
         return Mistake(
             "one-hot-not-float",
             "`one_hot` gives whole numbers, and a matrix product needs floats on both sides. "
@@ -77,17 +80,18 @@ def same_crash(inquiry: Inquiry, i: int) -> Mistake | None:
 
 def by_traces(inquiry: Inquiry, only_crashes: bool) -> Mistake | None:
     """Name a slip by a tensor that nothing else makes: what comes of it depends on the style."""
+
+    def made(i: int, traces: list[Any]) -> bool:
+        results = [op.result for op in inquiry.theirs(i).operations if op.own or not op.place]
+        return any(same(result, trace, any_dtype=True) for result in results for trace in traces)
+
     for mistake in inquiry.exercise.mistakes:
-        telling = [
-            (i, traces)
+        signs = [
+            made(i, traces)
             for i, trial in enumerate(inquiry.trials)
-            if (trial.raised if only_crashes else not trial.right)
-            and mistake.traces
-            and (traces := mistake.traces(*trial.case.args))
+            if mistake.traces and (trial.raised if only_crashes else not trial.right)
+            if (traces := mistake.traces(*trial.case.args))
         ]
-        if telling and all(
-            any(same(made, trace, any_dtype=True) for made in inquiry.theirs(i).tensors.all for trace in traces)
-            for i, traces in telling
-        ):
+        if signs and all(signs):
             return mistake
     return None

@@ -33,10 +33,16 @@ PER_CALL = 12  # what it costs to make a call at all
 
 
 class Inquiry:
-    def __init__(self, answer: Answer, trials: list[Trial], earlier: Sequence[Exercise]) -> None:
+    def __init__(
+        self,
+        answer: Answer,
+        trials: list[Trial],
+        earlier: Sequence[Exercise],
+        first: Trial | None = None,
+    ) -> None:
         self.answer, self.exercise, self.earlier = answer, answer.exercise, earlier
         # Most searches try the first of these alone, and the rest only to confirm a find.
-        self.trials = sorted(trials, key=_least_telling)
+        self.trials = sorted(trials, key=lambda trial: (trial is not first, _least_telling(trial)))
         self.budget = BUDGET
         self.theirs, self.right, self.given = map(cache, (self._theirs, self._right, self._given))
         scope = getattr(inspect.unwrap(answer.function), "__globals__", {})
@@ -89,7 +95,8 @@ class Inquiry:
         A slip that comes first leaves such signs, and one that was named by chance leaves none.
         """
         made, right = self.run_known(wrong, 0).tensors.all, self.right(0).tensors
-        return count_distinct(t for t in made if t not in right and t in self.held and is_rich(t))
+        shared = (t for t in made if t not in right and t in self.held and is_rich(t))
+        return count_distinct(t for t in shared if not right.has_multiple_of(t))
 
     def is_right(self, i: int, outcome: Outcome) -> bool:
         trial, any_dtype = self.trials[i], self.exercise.any_dtype
@@ -136,16 +143,24 @@ class Inquiry:
                 users.get(source, []).append(op)
         sound: set[Operation] = set()
         for op in reversed(self.live):
-            made = op in fed and op not in self.theirs(0).ends and op.result in self.right(0).tensors
+            idle = op.result in Tensors(op.args)  # as a sum along an axis of size 1 is
+            made = op in fed and not idle and op.result in self.right(0).tensors
+            made = made and op not in self.theirs(0).ends
             if made or (users[op] and sound.issuperset(users[op])):
                 sound.add(op)
         return sound
 
 
 def _least_telling(trial: Trial) -> tuple[bool, ...]:
-    """Round numbers, which are there to be followed by hand, make for coincidences."""
+    """Special inputs make for coincidences, and so do round numbers."""
     is_random = is_rich([leaf for _, leaf in leaves(trial.case.args)])
-    return not shows_wrong_value(trial), trial.right, trial.raised, not is_random
+    return (
+        not shows_wrong_value(trial),
+        trial.right,
+        trial.raised,
+        bool(trial.case.about),
+        not is_random,
+    )
 
 
 def _quiet(function: Function) -> Subject:

@@ -62,7 +62,9 @@ class Lineup:
         except Exception as error:
             return Outcome(error=error)
 
-    def _alike(self, wrong: Function, i: int, theirs: Outcome, slack: float, by_value: bool) -> bool:
+    def _alike(
+        self, wrong: Function, i: int, theirs: Outcome, slack: float, by_value: bool
+    ) -> bool:
         known = self.outcome(wrong, i)
         if known.error is not None:
             error = theirs.error
@@ -110,38 +112,57 @@ class Lineup:
                 index[form].append((size, suspect))
         return index
 
-    def identify(self, outcome_on: Callable[[int], Outcome]) -> Suspect | None:
-        """Name the slip behind these outcomes, though a second slip may spoil some of them.
-
-        It must give the same wrong value on the first trial, and no other slip may fit as well.
-        """
-        first = outcome_on(0)
+    def near(self, first: Outcome) -> list[Suspect]:
+        """Find those that give this wrong value on the first trial."""
         if first.error is not None:
-            return None
+            return []
         form, size = _summary(first.value)
         near = [s for other, s in self._by_form.get(form, ()) if abs(other - size) <= 2e-3 * size]
         if not (near and self._is_wrong(0, first)):
-            return None
-        slack = self._slack(0, first)
-        near = [suspect for suspect in near if self._alike(suspect.answer, 0, first, slack, True)]
-        outcomes = [first, *map(outcome_on, range(1, len(self.trials)))] if near else []
+            return []
+        blank = is_plain_tensor(first.value) and first.value.numel() > 1 and not first.value.any()
+        if blank and first is not self.trials[0].outcome:  # many a change wipes a result out
+            return []
+        return [suspect for suspect in near if self._fits(suspect.answer, 0, first)]
+
+    def richer_trial(self) -> Trial | None:
+        """If one known slip accounts for the first trial, find a trial for which it does not."""
+        for _, wrong in self.near(self.trials[0].outcome):
+            for i, trial in enumerate(self.trials):
+                if shows_wrong_value(trial) and not self._fits(wrong, i, trial.outcome):
+                    return trial
+        return None
+
+    def identify(self, outcome_on: Callable[[int], Outcome]) -> Suspect | None:
+        """Name the slip behind these outcomes, though a second slip may spoil some of them.
+
+        It must give the same wrong value on the first trial. Of those that fit best, the first wins.
+        """
+        near = self.near(outcome_on(0))
+        outcomes = list(map(outcome_on, range(len(self.trials)))) if near else []
         scores = [self._score(suspect.answer, outcomes) for suspect in near]
         best = [s for s, score in zip(near, scores, strict=True) if 0 < score == max(scores)]
-        return best[0] if best and all(self._twins(best[0], other) for other in best) else None
+        return best[0] if best else None
 
     def _score(self, wrong: Function, outcomes: list[Outcome]) -> int:
         """Count the inputs on which a wrong answer fits. It is 0 if they are too few to go by."""
         fitting = telling = against = 0
         for i, outcome in enumerate(outcomes):
-            fits = self._alike(wrong, i, outcome, self._slack(i, outcome), True)
+            fits = self._fits(wrong, i, outcome)
             if not fits and self._is_right(i, outcome):
                 return 0  # a second slip may spoil what the first gets right, but never mends it
             fitting += fits
-            if self._is_wrong(i, outcome):
+            # Many slips leave the input as it is.
+            idle = any(same(outcome.value, arg) for arg in self.trials[i].case.args)
+            if self._is_wrong(i, outcome) and not idle:
                 telling, against = telling + fits, against + (not fits)
         if is_rich(outcomes[0].value):
-            return fitting * (telling > 1 or not against)
+            once_is_enough = telling and not (against or self.trials[0].case.about)
+            return fitting * bool(once_is_enough or telling >= max(2, against))
         return fitting * (telling > max(1, against))
+
+    def _fits(self, wrong: Function, i: int, outcome: Outcome) -> bool:
+        return self._alike(wrong, i, outcome, 2 * self.trials[i].case.slack, True)
 
     def _is_right(self, i: int, outcome: Outcome) -> bool:
         trial = self.trials[i]
@@ -149,12 +170,6 @@ class Lineup:
 
     def _is_wrong(self, i: int, outcome: Outcome) -> bool:
         return is_fingerprint(outcome, self.trials[i].want) and not self._is_right(i, outcome)
-
-    def _twins(self, a: Suspect, b: Suspect) -> bool:
-        return a.mistake.id == b.mistake.id or all(
-            self._alike(a.answer, i, self.outcome(b.answer, i), 1, True)
-            for i in range(len(self.trials))
-        )
 
 
 def _summary(value: Any) -> tuple[Any, float]:

@@ -15,7 +15,7 @@ from course_lib.checking.values import same
 from course_lib.checking.verdict import Verdict, refuse
 from course_lib.diagnose.inquiry import Inquiry
 from course_lib.diagnose.known_mistakes import is_rich
-from course_lib.diagnose.operations import holding
+from course_lib.diagnose.operations import holding, tensors_in
 
 
 def in_place_of_an_argument(answer: Answer, given: dict[str, Any]) -> Verdict | None:
@@ -42,7 +42,10 @@ def read_by_mistake(inquiry: Inquiry) -> Verdict | None:
     if not inspect.isfunction(function := inspect.unwrap(inquiry.answer.function)):
         return None
     trial = inquiry.trials[0]
+    stopped_by = [t for op in inquiry.theirs(0).failed[:1] for t in tensors_in(*op.args)]
     for variable, value, line in _notebook_data(function):
+        if any(same(tensor, value) for tensor in stopped_by):
+            return _explain(variable, line, "")
         for other in (other for other in inquiry.given(0).values() if _alike(other, value)):
             with holding(function.__globals__, {variable: other}):
                 outcome = inquiry.answer.call(trial.case.args)

@@ -4,8 +4,9 @@ A change is evidence if it makes the answer right, or right on inputs where it w
 same as a known mistake. The last two are how one slip is found in spite of another.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -13,16 +14,25 @@ from torch import Tensor
 
 from course_lib.checking.exercise import Function
 from course_lib.checking.running import Outcome
-from course_lib.checking.values import copy, leaves, same
+from course_lib.checking.trials import Trial
+from course_lib.checking.values import copy, leaves, map_leaves, same
 from course_lib.diagnose.inquiry import Inquiry
 from course_lib.diagnose.known_mistakes import Suspect, is_rich
-from course_lib.diagnose.operations import Change, Operation, arguments_read, count_distinct, leading_to, tensors_in
+from course_lib.diagnose.operations import (
+    Change,
+    Operation,
+    arguments_read,
+    count_distinct,
+    leading_to,
+    tensors_in,
+)
 from course_lib.diagnose.small_changes import KINDS, small_changes
 
 # These can cut a whole slip off, and what is left then looks like a step that is missing.
 DRASTIC = ("step-too-many", "wrong-variable")
 # These can turn an unknown slip into a known one, so they need some sign that they mend it.
-APT_TO_CREATE = ("wrong-number", "wrong-operator", "wrong-range", "arguments-out-of-order")
+APT_TO_CREATE: tuple[str, ...] = ("wrong-number", "wrong-operator", "wrong-range")
+APT_TO_CREATE += ("arguments-out-of-order", "wrong-subscripts", "wrong-index")
 
 
 @dataclass(frozen=True)
@@ -31,15 +41,24 @@ class Repair:
     op: Operation
     instead: Function
     number: str = ""
+    copies: tuple[Operation, ...] = ()  # the same operation in other places, changed along with it
 
     @property
     def words(self) -> str:
-        return KINDS[self.kind].format(name=self.op.name, number=self.number)
+        """Complete "Your function becomes right", and quote the lines."""
+        kind = KINDS[self.kind].format(name=self.op.name, number=self.number)
+        also = " The same goes for each place that repeats it." * bool(self.copies)
+        lines = dict.fromkeys(op.line for op in (self.op, *self.copies))
+        return "\n".join([f"when {kind}{also}", *lines])
 
     def outcome(self, inquiry: Inquiry, i: int) -> Outcome:
         given = inquiry.given(i)
-        change = Change(self.op, lambda f, a, k, held: self.instead(f, a, k, {**held, **given}))
-        return inquiry.attempt(i, change)
+
+        def instead(func: Function, args: Any, keywords: Any, variables: Any) -> Any:
+            return self.instead(func, args, keywords, {**variables, **given})
+
+        places = frozenset(op.place for op in (self.op, *self.copies))
+        return inquiry.attempt(i, Change(self.op, instead, places))
 
 
 @dataclass
@@ -49,6 +68,8 @@ class Repairs:
     whole: Repair | None = None  # every input is right with it
     partly: list[tuple[int, Repair]] = field(default_factory=list)  # and how many inputs it mends
     leaving: list[tuple[Repair, Suspect]] = field(default_factory=list)  # just this known slip
+    # Where one change makes the first trial right, only one slip shows there. This has another.
+    richer: Trial | None = None
     in_form: list[Repair] = field(default_factory=list)  # no crash, and the right shapes
 
 
@@ -63,32 +84,58 @@ def find_repairs(inquiry: Inquiry) -> Repairs:
             right = [inquiry.is_right(i, outcome(i)) for i in range(count)]
             if all(right):
                 return Repairs(whole=repair)
+            if is_rich(first.value):
+                found.richer = inquiry.trials[right.index(False)]
             mended = sum(right) - sum(before)
             only_crashes = all(now or outcome(i).error for i, now in enumerate(right))
             sure = mended > 1 or (only_crashes and is_rich(outcome(0).value))
             if sure and all(now or not then for now, then in zip(right, before, strict=True)):
                 found.partly.append((mended, repair))
-        elif repair.kind in DRASTIC:
+        elif repair.kind in DRASTIC or not (misshapen or _has_right_form(inquiry, 0, first)):
             continue
         elif left := inquiry.lineup.identify(outcome):
-            trusted = misshapen or repair.kind not in APT_TO_CREATE
-            if trusted or inquiry.signs(left.answer) or _steps_gained(inquiry, made):
+            if _is_a_mend(inquiry, repair, left, outcome, made):
                 found.leaving.append((repair, left))
         elif misshapen and all(_has_right_form(inquiry, i, outcome(i)) for i in range(count)):
             found.in_form.append(repair)
     return found
 
 
+def _is_a_mend(
+    inquiry: Inquiry,
+    repair: Repair,
+    left: Suspect,
+    outcome: Callable[[int], Outcome],
+    made: list[Any],
+) -> bool:
+    """Make sure that a change has uncovered a known mistake, and has not made it."""
+    if any(outcome(i).error and not trial.raised for i, trial in enumerate(inquiry.trials)):
+        return False  # its crashes hide the inputs on which that mistake does not fit
+    if repair.kind not in APT_TO_CREATE or repair.op.error:
+        return True
+    left_out = replace(repair, instead=lambda f, a, k, held: a[0])
+    if same(left_out.outcome(inquiry, 0).value, outcome(0).value):
+        return False
+    return bool(inquiry.signs(left.answer) or _steps_gained(inquiry, made))
+
+
 def _worth_trying(inquiry: Inquiry, wanted: Callable[[Operation], bool]) -> Iterator[Repair]:
     """Yield the changes that work and make a difference where they are, while the budget lasts."""
     run, given = inquiry.theirs(0), inquiry.given(0)
-    latest = {op.place: op for op in run.operations if op.own and op not in inquiry.sound}
+    # The right numbers in the wrong shape count as sound.
+    spared = inquiry.sound if _has_right_form(inquiry, 0, run.outcome) else set()
+    latest = {op.place: op for op in run.operations if op.own and op not in spared}
+    alike = defaultdict(list)
+    for op in latest.values():
+        alike[op.name, repr(map_leaves([op.args, op.keywords], _unless_a_tensor))].append(op)
+    groups = [[op] for op in latest.values()] + [ops for ops in alike.values() if len(ops) > 1]
     possible = [
-        Repair(label.split()[0], op, instead, label.partition(" ")[2])
-        for op in filter(wanted, latest.values())
-        for label, instead in (small_changes(op, given) if op.args else ())
+        Repair(label.split()[0], op, instead, label.partition(" ")[2], tuple(copies))
+        for op, *copies in groups
+        for label, instead in (small_changes(op, given) if op.args and wanted(op) else ())
+        if not (copies and label == "wrong-variable")
     ]
-    for repair in sorted(possible, key=lambda repair: list(KINDS).index(repair.kind)):
+    for repair in sorted(possible, key=lambda r: (r.op in inquiry.sound, [*KINDS].index(r.kind))):
         op = repair.op
         if inquiry.budget <= 0:
             return
@@ -111,7 +158,9 @@ def first_wrong_step(inquiry: Inquiry) -> Repair | None:
 
     def starts_right(op: Operation) -> bool:
         # A loop is another way altogether, and a change to it may happen on the course's.
-        once = sum(other.place == op.place for other in inquiry.theirs(0).operations if other.own) == 1
+        once = (
+            sum(other.place == op.place for other in inquiry.theirs(0).operations if other.own) == 1
+        )
         fed = (source for source in op.sources if arguments_read(leading_to([source])))
         return once and inquiry.sound.issuperset(fed)
 
@@ -129,6 +178,10 @@ def _steps_gained(inquiry: Inquiry, made: list[Any]) -> int:
     right, held = inquiry.right(0).tensors, inquiry.held
     new = (t for t in tensors_in(*made) if t in right and t not in held and is_rich(t))
     return count_distinct(t for t in new if not held.has_multiple_of(t))
+
+
+def _unless_a_tensor(path: str, leaf: Any) -> Any:
+    return None if isinstance(leaf, Tensor) else leaf
 
 
 def _has_right_form(inquiry: Inquiry, i: int, outcome: Outcome) -> bool:

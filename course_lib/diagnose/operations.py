@@ -26,6 +26,8 @@ MAX_NOTED = 2500  # an answer in scalar loops makes thousands, and none of them 
 HELPER: Any = object()  # stands where torch gives the types of an operation's tensors
 UNWATCHED = torch._C.DisableTorchFunction
 
+Place = tuple[CodeType, int, int]  # the learner's code, the instruction in it, and its line
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -67,7 +69,7 @@ class Operation:
     args: tuple[Any, ...]
     keywords: dict[str, Any]
     site: tuple[int, ...]  # the chain of instructions that leads to it; the same on every input
-    place: tuple[CodeType, int, int] | None  # the learner's code, instruction and line
+    place: Place | None
     own: bool  # the learner wrote it, and not a function of the course that they call
     variables: dict[str, Any]
     sources: list["Operation"]  # those that made its tensors
@@ -224,7 +226,8 @@ class Change:
 
     op: Operation
     instead: Function  # instead(the torch function, its arguments, its keywords, the variables)
-    every_time: bool = True  # that its instruction is reached; if not, only at `op.number`
+    # The instructions at which to do it, whenever they are reached. With none, only at `op` itself.
+    places: frozenset[Place | None] = frozenset()
 
 
 def giving(op: Operation, value: Tensor) -> Change:
@@ -238,7 +241,7 @@ def giving(op: Operation, value: Tensor) -> Change:
             return result
         return value.reshape(made.shape).clone()
 
-    return Change(op, instead, every_time=False)
+    return Change(op, instead)
 
 
 class _Changing(TorchFunctionMode):
@@ -249,11 +252,11 @@ class _Changing(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         op, kwargs, variables = self.change.op, kwargs or {}, None
-        if not self.change.every_time:
+        if not self.change.places:
             variables = {} if self.count == op.number else None
         elif func == op.function:
             frame = _caller(sys._getframe(1))
-            if op.place and op.place[:2] == (frame.f_code, frame.f_lasti):
+            if (frame.f_code, frame.f_lasti, frame.f_lineno) in self.change.places:
                 variables = frame.f_locals
         self.count += 1
         with UNWATCHED() if _is_one_step(types, args, kwargs) else nullcontext():

@@ -44,6 +44,8 @@ KINDS = {
     "name there hold what you think it does?",
     "wrong-size": "a size on this line is read from another axis, or from another tensor. Which "
     "axis of which argument has the size that you mean?",
+    "one-hot-length": "`one_hot` on this line makes vectors of another length. They need a place "
+    "for every token, and with no `num_classes` it counts only up to the largest id that it sees.",
     "wrong-range": "the `range` on this line counts to another place. How many turns should the "
     "loop take, and which should be the first and the last?",
     "wrong-number": "a number on this line ({number}) is exchanged for another. Where does it "
@@ -123,6 +125,10 @@ def small_changes(op: Operation, given: dict[str, Any]) -> Found:
             yield "wrong-subscripts", _put(0, lambda old, held, text=text: text)
     if name in ("getitem", "setitem"):
         yield from (("wrong-index", _put(1, index)) for index in _other_indices(args[1]))
+        yield from (("wrong-variable", _put(1, index)) for index in _other_counters(op))
+    if name == "one_hot":
+        for path in [path for path, value in given.items() if type(value) is int]:
+            yield "one-hot-length", lambda f, a, k, held, path=path: f(a[0], held[path])
     if name in _SIZES:
         yield from _sizes(op)
     if isinstance(op.result, bool):
@@ -206,7 +212,7 @@ def _functions(op: Operation) -> Found:
     others = [other for group in _MIXED_UP if name in group for other in group if other != name]
     for f in (getattr(torch, other) for other in others):
         yield "wrong-function", lambda _, a, k, held, f=f: f(*a, **_plain(k))
-    for f in (torch.relu, torch.sigmoid, torch.nn.functional.silu) if name in _CURVES else ():
+    for f in (torch.relu, torch.nn.functional.silu) if name in _CURVES else ():
         yield "wrong-function", lambda _, a, k, held, f=f: f(a[0])
     if name in ("mm", "bmm", "dot"):
         yield "wrong-function", lambda f, a, k, held: a[0] @ a[1]
@@ -238,6 +244,13 @@ def _sizes(op: Operation) -> Found:
         kind = "wrong-axis" if op.name == "permute" else "operands-swapped"
         for i, j in combinations(range(len(sizes_of(op.args))), 2):
             yield kind, lambda f, a, k, held, i=i, j=j: swapped(f, a, k, i, j)
+        for i, size in enumerate(sizes_of(op.args) if op.name in ("view", "reshape") else ()):
+            yield (
+                f"wrong-number {size}",
+                lambda f, a, k, held, i=i: f(
+                    a[0], [-1 if n == i else size for n, size in enumerate(sizes_of(a))]
+                ),
+            )
 
 
 def _other_subscripts(text: str) -> Iterator[str]:
@@ -251,23 +264,35 @@ def _other_subscripts(text: str) -> Iterator[str]:
             yield f"{text[:i]}{letter}{text[i + 1 :]}"
 
 
+def _items(index: Any) -> tuple[Any, ...]:
+    return index if isinstance(index, tuple) else (index,)
+
+
+def _at(i: int, new: Function) -> Function:
+    """Replace one item of an index by new(the old one, the variables)."""
+    return lambda old, held: (*_items(old)[:i], new(_items(old)[i], held), *_items(old)[i + 1 :])
+
+
 def _other_indices(example: Any) -> Iterator[Function]:
-    def items(index: Any) -> tuple[Any, ...]:
-        return index if isinstance(index, tuple) else (index,)
-
-    def at(i: int, new: Function) -> Function:
-        return lambda index, held: (*items(index)[:i], new(items(index)[i]), *items(index)[i + 1 :])
-
-    yield lambda index, held: (..., *(i for i in items(index) if not _takes_all(i)))
-    yield lambda index, held: tuple(i for i in items(index) if not _takes_all(i))
-    yield lambda index, held: (*items(index)[:-2], *items(index)[:-3:-1])
-    for i, item in enumerate(items(example)):
+    yield lambda index, held: (..., *(i for i in _items(index) if not _takes_all(i)))
+    yield lambda index, held: tuple(i for i in _items(index) if not _takes_all(i))
+    yield lambda index, held: (*_items(index)[:-2], *_items(index)[:-3:-1])
+    for i, item in enumerate(_items(example)):
         for by in (-1, 1):
             if isinstance(item, slice):
-                yield at(i, lambda s, by=by: slice((s.start or 0) + by, s.stop, s.step))
-                yield at(i, lambda s, by=by: slice(s.start, (s.stop or 0) + by or None, s.step))
+                yield _at(i, lambda s, held, by=by: slice((s.start or 0) + by, s.stop, s.step))
+                yield _at(i, lambda s, _, by=by: slice(s.start, (s.stop or 0) + by or None, s.step))
             elif type(item) is int:
-                yield at(i, lambda n, by=by: n + by)
+                yield _at(i, lambda n, held, by=by: n + by)
+        if isinstance(item, slice) and item.start and item.stop:  # piece h starts at h * its size
+            yield _at(i, lambda s, _: slice(s.start * (n := s.stop - s.start), (s.start + 1) * n))
+
+
+def _other_counters(op: Operation) -> Iterator[Function]:
+    for i, item in enumerate(_items(op.args[1])):
+        for name, value in op.variables.items():
+            if type(item) is type(value) is int:
+                yield _at(i, lambda old, held, name=name: held[name])
 
 
 def _takes_all(item: Any) -> bool:

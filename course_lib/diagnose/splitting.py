@@ -15,7 +15,14 @@ from course_lib.checking.running import Outcome
 from course_lib.checking.values import is_plain_tensor, same
 from course_lib.diagnose.inquiry import Inquiry
 from course_lib.diagnose.known_mistakes import Suspect
-from course_lib.diagnose.operations import Operation, Run, arguments_read, giving, leading_to
+from course_lib.diagnose.operations import (
+    Operation,
+    Run,
+    arguments_read,
+    giving,
+    leading_to,
+    tensors_in,
+)
 
 NO_SUCH_CUT = Outcome(error=LookupError())
 
@@ -109,7 +116,10 @@ def _from_the_end(inquiry: Inquiry, cuts: list[Cut]) -> Halves:
             half = cache(cut.late_half)
             if inquiry.is_right(0, half(0)):
                 return Halves(right_after=theirs)
-            suspects += filter(None, [inquiry.lineup.identify(half)])
+            # With nothing known of the early half, the two must at least be made of the same things.
+            made_of = [arguments_read(leading_to([op])) for op in (theirs, cut.right)]
+            if made_of[0] == made_of[1]:
+                suspects += filter(None, [inquiry.lineup.identify(half)])
         if len({suspect.mistake.id for suspect in suspects}) == 1:
             return Halves(late=Find(suspects[0], theirs))
     return Halves()
@@ -119,26 +129,29 @@ def _cuts(inquiry: Inquiry) -> Iterator[Cut]:
     """Yield the ways to cut, in the order of the answer's steps."""
     theirs, right = inquiry.theirs(0), inquiry.right(0)
     places = {
-        op: _reads(right, op)
+        op: _to_come(right, op)
         for op in sorted(leading_to(right.ends), key=lambda op: op.number)
         if _is_cuttable(right, op) and not _repeats_a_source(op)
     }
+    is_one_number = not any(t.numel() > 1 for t in tensors_in(inquiry.trials[0].want))
     ahead = {source for op in inquiry.live if op not in inquiry.sound for source in op.sources}
     for op in inquiry.live:
         if _is_cuttable(theirs, op) and (op not in inquiry.sound or op in ahead):
-            done, to_come = _reads(theirs, op)
-            for place, (right_done, right_to_come) in places.items():
+            to_come = _to_come(theirs, op)
+            if not is_one_number:  # which can be taken apart in too many ways
+                to_come -= arguments_read(leading_to([op]))
+            for place, right_to_come in places.items():
                 got, want = op.result, place.result
                 # An answer that has yet to use its mask, say, has not forgotten it.
-                out_of_step = (to_come - done) & (right_done - right_to_come)
+                out_of_step = to_come - right_to_come
                 alike = got.dtype == want.dtype and got.squeeze().shape == want.squeeze().shape
                 if alike and not out_of_step and not same(got.squeeze(), want.squeeze()):
                     yield Cut(inquiry, op, place)
 
 
-def _reads(run: Run, op: Operation) -> tuple[set[str], set[str]]:
-    """Return the arguments that flow into an operation, and those that pass it by."""
-    return arguments_read(leading_to([op])), arguments_read(leading_to(run.ends, avoiding=op))
+def _to_come(run: Run, op: Operation) -> set[str]:
+    """Find the arguments that reach the result by another way than this operation."""
+    return arguments_read(leading_to(run.ends, avoiding=op))
 
 
 def _is_cuttable(run: Run, op: Operation) -> bool:

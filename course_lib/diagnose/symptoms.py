@@ -15,16 +15,21 @@ from course_lib.diagnose.wrong_form import wrong_form
 
 # These errors name their own cause, even if some shape of input happens to escape them.
 WHATEVER_THE_SHAPE = ("gather-index-axes", "loop-over-one-number")
-GENERAL = {"", "wrong-values", "other-error", "broken-property"}
+GENERAL = {"wrong-values", "other-error", "broken-property"}
 # These say little about the cause, so the searches for one are worth their time.
 _VAGUE = GENERAL | {"nan", "infinite", "wrong-shape", "wrong-scale", "one-shape-only"}
 _VAGUE |= {"broadcast-shapes", "matmul-shapes", "join-shapes", "reshape-size", "mixed-dtypes"}
-_VAGUE |= {"index-out-of-range", "part-left-at-zero", "scrambled"}
+_VAGUE |= {"index-out-of-range", "part-left-at-zero", "scrambled", "leak-across-batch"}
 
 
 def is_vague(symptom: Verdict) -> bool:
+    return symptom.mistake in _VAGUE
+
+
+def is_an_effect(symptom: Verdict) -> bool:
+    """Say whether it is worth telling, and yet may have a cause that can be found."""
     id = symptom.mistake or ""
-    return id in _VAGUE or id.startswith("leak-") or id.endswith(("-ignored", "-wrong"))
+    return id in ("leak-from-future", "leak-across-rows") or id.endswith(("-ignored", "-wrong"))
 
 
 def symptom_of(inquiry: Inquiry, trials: list[Trial]) -> Verdict:
@@ -35,7 +40,7 @@ def symptom_of(inquiry: Inquiry, trials: list[Trial]) -> Verdict:
         observed = patterns.works_only_for(trials)
         if observed and crash.mistake not in WHATEVER_THE_SHAPE:
             crash = explain_exception(answer, trial.case, error, f"{observed} It stopped here:")
-            return refuse("one-shape-only", crash.message)
+            return refuse("one-shape-only", crash.message, patterns.EVERY_SHAPE)
         return crash
     if verdict := patterns.one_result_wrong(trials):
         return verdict

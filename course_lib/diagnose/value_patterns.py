@@ -12,6 +12,11 @@ from course_lib.checking.values import is_plain_tensor, same
 from course_lib.checking.verdict import Verdict, refuse
 from course_lib.diagnose.wrong_form import swapped_axes
 
+EVERY_SHAPE = (
+    "Is every size read from a `.shape`, and is every axis counted from the end, with -1 for the "
+    "last?"
+)
+
 
 def not_finite(answer: Answer, trials: list[Trial]) -> Verdict | None:
     trial = first_failure(trials)
@@ -178,7 +183,6 @@ def one_shape_only(answer: Answer, trials: list[Trial]) -> Verdict | None:
         return None
     return refuse(
         "one-shape-only",
-        f"{observed} Is every size read from a `.shape`, and is every axis counted from the end, "
-        "with -1 for the last?",
+        f"{observed} {EVERY_SHAPE}",
         first_failure(trials).example(),
     )

@@ -118,9 +118,9 @@ def cross_entropy(draw: Draw) -> Cases:
     yield _larger(draw.normal(4, 300, 3), draw.ids(3, 4, 300), about="1,200 targets", why=LONG_TEXT)
     yield Downstream(
         case(tensor([[30.0, -25.0, 0.0]]), tensor([1]), about="a target with a chance of 1e-24"),
-        "loss-padded-probability",
-        "Lesson 05 has such surprises while it trains, and a model learns most from them.",
-        "Do you add a small number before the log, or `clamp` the probability?",
+        None,
+        "A model learns most from such surprises, and from yours it would learn nothing there.",
+        "A small number added before the log, or a `clamp`, puts a ceiling on the loss.",
     )
     yield Downstream(
         case(tensor([[60.0, 58.0, -60.0], [1.0, 2.0, 0.0]]), tensor([1, 0]), about=ZERO_SHARE),
@@ -272,13 +272,16 @@ def _attending(draw: Draw, arrange: Arrange, *, in_lesson_06: bool = False) -> C
         "the mask itself.",
     )
     unbounded = "Scores have no bound, and lesson 06 shows training take them past 1,000 each way."
+    if not in_lesson_06:
+        unbounded = "Scores have no bound. In this course a norm holds them back by now."
     high = near(130, (1, 1, 1), "scores near 130")
-    yield Downstream(high, "softmax-overflows", unbounded, SHIFT)
+    yield Downstream(high, "softmax-overflows" if in_lesson_06 else None, unbounded, SHIFT)
     fill = (
         "Is a blocked score only very low, so that a real one can be lower? Nothing is below -inf."
     )
     low = near(-lowest, (-1, -1, -1), f"scores near {lowest:,}")
-    yield Downstream(low, "blocked-scores-not-low-enough", unbounded, fill)
+    too_high = "blocked-scores-not-low-enough" if in_lesson_06 else None
+    yield Downstream(low, too_high, unbounded, fill)
     yield Downstream(
         near(100, (-1, -1, 1), "a blocked score that is 200 above the others"),
         None,

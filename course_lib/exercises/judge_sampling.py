@@ -6,17 +6,19 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, tensor
 
-from course_lib.checking import Case, Draw, Verdict, case, describe
+from course_lib.checking import Case, Draw, Mistake, Verdict, case, describe
 from course_lib.checking.running import Answer
 from course_lib.checking.trials import crashed
 from course_lib.checking.verdict import Refused, accept, changed_input, refuse
 from course_lib.diagnose.crashes import explain_exception, report
+from course_lib.diagnose.several_slips import one_among_others
 
 DRAWS = (400, 300, 200, 10)  # for each case
 # Twice the log-likelihood ratio is chi-squared, here with at most 7 degrees of freedom, so a
 # right sampler passes this limit less than once in a hundred million checks.
 MAX_MISFIT = 55.0
 MAX_MISFIT_TO_NAME = 45.0  # over all the cases together
+MAX_MISFIT_ON_ONE = 14.0
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,38 @@ def examine_sampling(answer: Answer, cases: list[Case]) -> Verdict:
             "draw: is the choice random, and is a seed being set inside your function?",
             example,
         )
+    if mistake := _on_its_own(answer, cases[0]):
+        return one_among_others(mistake, example)
+    if misfits[2] >= MAX_MISFIT:
+        return refuse(
+            "draw-miswritten",
+            "Even with a single row of logits and a temperature of 1, your tokens do not come up "
+            "as often as their probabilities say. So look at the softmax and at the draw itself. "
+            "If you draw with one random number, is it compared with a running total?",
+            example,
+        )
     return refuse(
         "wrong-values", "Your tokens do not come up as often as their probabilities say.", example
     )
+
+
+def _on_its_own(answer: Answer, full: Case) -> Mistake | None:
+    """At a temperature of 1 only a wrong row shows, and with one row only a wrong temperature."""
+    logits, heat = full.args
+    for simple in (case(logits, 1.0), case(logits[-1:], heat)):
+        counts = _count(answer, simple, DRAWS[0], _explain_crash)
+        right = Sampler(lambda z, heat: (z[-1] / heat).softmax(-1))
+        if _total_misfit(right, [simple], [counts]) >= MAX_MISFIT:
+            fitting = {
+                mistake.id: mistake
+                for mistake in answer.exercise.mistakes
+                for wrong in mistake.answers
+                if isinstance(wrong, Sampler)
+                and _total_misfit(wrong, [simple], [counts]) < MAX_MISFIT_ON_ONE
+            }
+            if len(fitting) == 1:
+                return fitting.popitem()[1]
+    return None
 
 
 def examine_large_draw(answer: Answer, case: Case) -> Verdict | None:

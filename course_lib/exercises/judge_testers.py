@@ -29,8 +29,12 @@ class Candidate:
         return self.description
 
 
-def examine_tester(answer: Answer, cases: list[Case]) -> Verdict:
-    """The exercise's catalogue needs "always-true", "always-false" and "inverted" too."""
+def examine_tester(answer: Answer, cases: list[Case], watch: Function | None = None) -> Verdict:
+    """The first candidate is sound. The catalogue needs "always-true", "always-false", "inverted".
+
+    Those say what a test gets wrong. watch(the answer, a case, whether it accuses a sound
+    candidate) may find out why.
+    """
     results = [(case.args[0], _ask(answer, case)) for case in cases]
     wrong = [(candidate, said) for candidate, said in results if said != candidate.wanted]
     if not wrong:
@@ -47,7 +51,9 @@ def examine_tester(answer: Answer, cases: list[Case]) -> Verdict:
     rows = [(f"said {said}, wanted {not said}", repr(candidate)) for candidate, said in wrong]
     lead = f"It was wrong about {len(wrong)} of {len(results)} candidates"
     lead += ", starting with these:" if len(wrong) > 3 else ":"
-    return answer.exercise.known(mistake).verdict(lead, describe.table(*rows[:3]))
+    accuses = any(candidate.wanted == results[0][0].wanted for candidate, _ in wrong)
+    cause = watch(answer, cases[0], accuses) if watch and mistake != "inverted" else None
+    return (cause or answer.exercise.known(mistake)).verdict(lead, describe.table(*rows[:3]))
 
 
 def any_of(cases: list[Case], about: str, why: str, look: str) -> Downstream:

@@ -13,6 +13,7 @@ from course_lib.checking.trials import crashed
 from course_lib.checking.values import first_changed, same
 from course_lib.checking.verdict import Refused, accept, changed_input, refuse
 from course_lib.diagnose.crashes import explain_exception
+from course_lib.diagnose.several_slips import one_among_others
 from course_lib.training.optimizers import Optimizer
 
 
@@ -81,8 +82,9 @@ def examine_training(answer: Answer, cases: list[Case]) -> Verdict:
     got, want = _train(watched, cases), _train(answer.exercise.oracle, cases)
     if got.matches(want):
         return accept(f"Over {len(cases)} steps in a row, the losses and the weights were right.")
-    for mistake in answer.exercise.mistakes:
-        if any(got.matches(_train(wrong, cases)) for wrong in mistake.answers):
+    known = [(m, _train(wrong, cases)) for m in answer.exercise.mistakes for wrong in m.answers]
+    for mistake, run in known:
+        if got.matches(run):
             return mistake.verdict(_first_difference(got, want))
     if not isinstance(got.returned[0], float):
         return refuse(
@@ -90,6 +92,11 @@ def examine_training(answer: Answer, cases: list[Case]) -> Verdict:
             "Your function should return the loss as a Python float, and it returned "
             f"{describe.kind(got.returned[0])}.",
         )
+    # The first loss shows a slip in measuring it, and the weights show one in moving them.
+    for part in (lambda run: run.returned[0], lambda run: run.weights):
+        fitting = {m.id: m for m, run in known if same(part(got), part(run))}
+        if len(fitting) == 1 and not same(part(got), part(want)):
+            return one_among_others(*fitting.values(), _first_difference(got, want))
     return refuse(
         "wrong-values",
         "Three steps in a row did not go as they should. A step measures the loss, finds the "

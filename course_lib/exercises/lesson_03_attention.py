@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import torch
 from torch import Tensor, tensor
@@ -17,6 +18,7 @@ from course_lib.exercises.judge_testers import examine_tester
 from course_lib.exercises.leaky_layers import fainter_leaks, leak_cases
 from course_lib.exercises.lesson_00_tensors import ROWS_ARE_SHARES, SOFTMAX
 from course_lib.exercises.lesson_02_bigram import TRACE as TRACE_SO_FAR
+from course_lib.exercises.watch_testers import watch_leak_test
 from course_lib.shape_trace import Step
 
 # causal_mask
@@ -576,8 +578,8 @@ ATTENTION.mistake(
 )
 ATTENTION.mistake(
     "mix-elementwise",
-    "You multiply the weights and the values entry by entry. Each query needs a sum over all the "
-    "values, which is what a matrix product gives.",
+    "You multiply the weights and the values entry by entry. Each query needs a sum over the keys: "
+    "every key's value, times that key's weight. A matrix product gives that.",
     _mixed(lambda weights, v: weights * v),
 )
 ATTENTION.mistake(
@@ -659,7 +661,7 @@ SEES_FUTURE = Exercise(
     cases=leak_cases,
     downstream=fainter_leaks,
     axes={"x": "B, T, D"},
-    examine=examine_tester,
+    examine=partial(examine_tester, watch=watch_leak_test),
 )
 
 # Each wrong test below is this one with a single thing changed.

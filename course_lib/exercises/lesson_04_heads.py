@@ -292,6 +292,14 @@ def _finite_fill(q: Tensor, k: Tensor, mask: Tensor) -> Tensor:
     return (q @ k.mT / math.sqrt(q.shape[-1])).masked_fill(~mask, -1e9).softmax(-1)
 
 
+def pieces_of(x: Tensor, n_heads: int) -> list[Tensor]:
+    """Cut x itself into heads, in each way that one might. A right answer has no use for these."""
+    if n_heads == 1 or x.shape[-1] % n_heads:
+        return []
+    heads = ref.split_heads(x, n_heads)
+    return [heads, heads.transpose(1, 2), heads[:, 0]]
+
+
 def add_head_mistakes(exercise: Exercise, answers: int | None = None) -> None:
     """Catalogue the slips of any exercise that begins (x, w_q, w_k, w_v, w_o, n_heads)."""
     attend = exercise.oracle
@@ -461,11 +469,13 @@ def add_head_mistakes(exercise: Exercise, answers: int | None = None) -> None:
     )
     exercise.mistake(
         "projects-split-heads",
-        "You multiply by a whole (D, D) matrix while the vectors are split into heads, which are "
-        "only Dh wide. Project before you split, and merge before you apply `w_o`.",
+        "You project while the vectors are split into heads, which are only Dh wide. Each head's "
+        "query, key and value come from all D numbers of a token. Project first and split "
+        "afterwards, and merge before you apply `w_o`.",
         lambda x, w_q, *rest: (
             ref.split_heads(x, rest[3]) @ w_q if rest[3] > 1 else attend(x, w_q, *rest)
         ),
+        traces=lambda x, *rest: pieces_of(x, rest[4]),
     )
     exercise.mistake(
         "activation-before-w_o",

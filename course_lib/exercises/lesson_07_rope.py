@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -26,6 +27,7 @@ from course_lib.exercises.lesson_04_heads import (
 )
 from course_lib.exercises.lesson_06_normalisation import TRACE as TRACE_SO_FAR
 from course_lib.exercises.sample_weights import attention_inputs
+from course_lib.exercises.watch_testers import watch_rope_test
 from course_lib.shape_trace import Step
 
 # rope_frequencies
@@ -395,6 +397,7 @@ ROPE.mistake(
     _at(lambda at: at.long()),
     _at(lambda at: torch.arange(512)[at.long()]),  # looked up in a table
     _at(lambda at: at.float().round()),
+    traces=lambda x, at, base: [at.long()] * bool((at != at.long()).any()),
 )
 ROPE.mistake(
     "angle-ignores-position",
@@ -555,7 +558,7 @@ ACTS_LIKE_ROPE = Exercise(
     ),
     cases=rotation_cases,
     downstream=fainter_rotations,
-    examine=examine_tester,
+    examine=partial(examine_tester, watch=watch_rope_test),
 )
 
 

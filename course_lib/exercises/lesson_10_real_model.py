@@ -13,7 +13,12 @@ from course_lib.course import Lesson
 from course_lib.exercises import downstream
 from course_lib.exercises.inheriting import inherit, using
 from course_lib.exercises.lesson_03_attention import ATTENTION
-from course_lib.exercises.lesson_04_heads import MERGE_HEADS, SPLIT_HEADS
+from course_lib.exercises.lesson_04_heads import (
+    MERGE_HEADS,
+    MULTI_HEAD_ATTENTION,
+    SPLIT_HEADS,
+    pieces_of,
+)
 from course_lib.exercises.lesson_09_transformer import TRACE as TRACE_SO_FAR
 from course_lib.exercises.sample_weights import grouped_weights
 from course_lib.shape_trace import Step
@@ -175,6 +180,12 @@ def add_split_mistake(exercise: Exercise, wrong: Function) -> None:
         "queries. They have fewer heads, of the same width. How many fit in `w_k`?",
         wrong,
         traces=narrow_heads,
+    )
+    exercise.mistake(
+        "projects-split-heads",
+        MULTI_HEAD_ATTENTION.known("projects-split-heads").message,
+        lambda x, *rest: ref.split_heads(x, rest[-2]) @ rest[-6],
+        traces=lambda x, *rest: pieces_of(x, rest[-2]),
     )
 
 
