@@ -215,7 +215,8 @@ MEANINGS = (
     ),
     (
         "no-such-method",
-        r"'(Tensor)' object has no attribute '(\w+)'|module '(torch)[.\w]*' has no attribute '(\w+)'",
+        r"'(Tensor)' object has no attribute '(\w+)'"
+        r"|module '(torch)[.\w]*' has no attribute '(\w+)'",
         "`{0}` has nothing called `{1}`. Check the spelling. NumPy's names often differ from "
         "torch's: its `.copy()` is `.clone()` here, and its `.astype` is `.to`.",
     ),
@@ -262,7 +263,8 @@ MEANINGS = (
     ),
     (
         "not-probabilities",
-        r"probability tensor contains|robabilities (?:are not non-neg|do not sum|contain NaN)",
+        r"probability tensor contains|robabilities (?:are not non-neg|do not sum|contain NaN)"
+        r"|parameter probs .* Simplex",
         "The sampler needs probabilities, and got something negative, infinite or NaN. Have the "
         "scores been through a softmax that survives large numbers?",
     ),

@@ -14,18 +14,25 @@ from course_lib.checking.running import Answer
 from course_lib.checking.trials import Crash, Trial, first_failure
 from course_lib.checking.values import same
 from course_lib.checking.verdict import Verdict, refuse
-from course_lib.diagnose import notebook_variables
+from course_lib.diagnose import names_read
 from course_lib.diagnose.crashes import explain_exception, report
-from course_lib.diagnose.failed_operation import by_traces, same_crash, wrong_kind_of_number
-from course_lib.diagnose.inquiry import Inquiry
+from course_lib.diagnose.failed_operation import (
+    by_traces,
+    same_crash,
+    wrong_kind_of_argument,
+    wrong_kind_of_number,
+)
+from course_lib.diagnose.first_trouble import first_trouble
+from course_lib.diagnose.inquiry import SHARE, Inquiry
 from course_lib.diagnose.known_mistakes import shows_wrong_value
-from course_lib.diagnose.one_repair import find_repairs
-from course_lib.diagnose.several_slips import one_of_several
+from course_lib.diagnose.one_repair import find_repairs, has_right_form, into_form
+from course_lib.diagnose.several_slips import AGAIN, one_of_several
 from course_lib.diagnose.symptoms import GENERAL, is_an_effect, is_vague, symptom_of
-
 
 # These repairs say where to look. The symptom says more about what is wrong.
 SAY_ONLY_WHERE = ("step-too-many", "wrong-function", "wrong-number", "wrong-index", "wrong-range")
+MENDED = "Your function becomes right on every input"
+IN_FORM = "Your function runs and gives the right shape, though not yet the right values,"
 
 
 def judge_answer(
@@ -40,7 +47,7 @@ def explain(verdict: Verdict, answer: Answer, seed: int, earlier: Sequence[Exerc
 
     def search() -> Verdict:
         given = answer.exercise.named(answer.exercise.draw_cases(seed)[0].args)
-        if found := notebook_variables.in_place_of_an_argument(answer, given):
+        if found := names_read.in_place_of_an_argument(answer, given):
             return found
         if isinstance(crash := verdict.evidence, Crash):
             return explain_exception(answer, crash.case, crash.error, verdict.message)
@@ -63,33 +70,40 @@ def explain(verdict: Verdict, answer: Answer, seed: int, earlier: Sequence[Exerc
 
 def _explain_results(answer: Answer, trials: list[Trial], earlier: Sequence[Exercise]) -> Verdict:
     inquiry, trial = Inquiry(answer, trials, earlier), first_failure(trials)
-    error = trial.outcome.error
-    shown = next(i for i, other in enumerate(inquiry.trials) if other is trial)
+    error, shown = trial.outcome.error, inquiry.index(trial)
     facts = f"It stopped here:\n{report(answer, trial.case, error)}" if error else trial.example()
-    if verdict := notebook_variables.read_by_mistake(inquiry):
+    if verdict := names_read.read_by_mistake(inquiry):
         return verdict
     if mistake := _the_only_slip(inquiry) or wrong_kind_of_number(inquiry, shown):
         return mistake.verdict(facts)
     symptom = symptom_of(inquiry, trials)
     if not (is_vague(symptom) or is_an_effect(symptom)):
-        return symptom
+        mistake = wrong_kind_of_argument(inquiry, shown)
+        return mistake.verdict(facts) if mistake else symptom
     repairs = find_repairs(inquiry)
     if repair := repairs.whole:
-        cause = f"Your function becomes right on every input {repair.words}"
+        cause = f"{MENDED} {repair.words}"
         only_where = repair.kind in SAY_ONLY_WHERE and symptom.mistake not in GENERAL
         if only_where or is_an_effect(symptom):
-            return refuse(symptom.mistake, symptom.message, cause)
+            return refuse(symptom.mistake, cause, symptom.message)
         return refuse(repair.kind, cause, facts)
-    if mistake := by_traces(inquiry, only_crashes=False):
-        return _hedged(mistake).verdict(facts)
+    if mistake := _by_traces(inquiry, only_crashes=False):
+        return mistake.verdict(facts)
     verdict, halves = one_of_several(inquiry, repairs, facts)
     if verdict:
         return verdict
     if mistake := same_crash(inquiry, shown):
         return _hedged(mistake).verdict(facts)
-    if len({repair.op.line for repair in repairs.in_form}) == 1:
-        effect = "Your function runs and gives the right shape, though not yet the right values,"
-        return refuse(symptom.mistake, symptom.message, f"{effect} {repairs.in_form[0].words}")
+    if mistake := wrong_kind_of_argument(inquiry, shown) or names_read.never_used(inquiry):
+        return mistake.verdict(facts)
+    if not has_right_form(inquiry, shown, trial.outcome):
+        repairs = into_form(inquiry.starting_from(trial, budget=SHARE // 2))
+        if repair := repairs.whole:
+            return refuse(repair.kind, f"{MENDED} {repair.words}", facts)
+        if repair := repairs.in_form:
+            return refuse(repair.kind, f"{IN_FORM} {repair.words}", AGAIN, facts)
+    if mistake := first_trouble(inquiry, shown):
+        return mistake.verdict(facts)
     last_lines = {op.line for op in inquiry.theirs(0).ends}
     if halves.right_after and not error and halves.right_after.line not in last_lines:
         lead = "Given the right tensor from this line, the rest of your function works, so look "
@@ -98,15 +112,20 @@ def _explain_results(answer: Answer, trials: list[Trial], earlier: Sequence[Exer
     return symptom
 
 
+def _by_traces(inquiry: Inquiry, only_crashes: bool) -> Mistake | None:
+    """A step that is left out can leave the same traces as one that comes too late."""
+    mistake = None if names_read.never_used(inquiry) else by_traces(inquiry, only_crashes)
+    return mistake and _hedged(mistake)
+
+
 def _the_only_slip(inquiry: Inquiry) -> Mistake | None:
     trials, lineup = inquiry.trials, inquiry.lineup
     mistake = lineup.the_only_slip(inquiry.exercise.mistakes)
     if not shows_wrong_value(trials[0]):
-        mistake = mistake or by_traces(inquiry, only_crashes=True)
-        return mistake and _hedged(mistake)
+        return _hedged(mistake) if mistake else _by_traces(inquiry, only_crashes=True)
     if not (mistake or all(same(trial.got, trial.want, any_dtype=True) for trial in trials)):
         mistake = lineup.the_only_slip(inquiry.general_mistakes)
-    return mistake or by_traces(inquiry, only_crashes=True)
+    return mistake or _by_traces(inquiry, only_crashes=True)
 
 
 def _hedged(mistake: Mistake) -> Mistake:

@@ -1,8 +1,12 @@
 """Explaining a crash by the tensors that the failing operation was handed."""
 
 import re
+from numbers import Real
 from typing import Any
 
+from torch import Tensor
+
+from course_lib.checking import describe
 from course_lib.checking.describe import headline
 from course_lib.checking.exercise import Mistake
 from course_lib.checking.values import same
@@ -46,6 +50,29 @@ def wrong_kind_of_number(inquiry: Inquiry, i: int) -> Mistake | None:
     return None
 
 
+def wrong_kind_of_argument(inquiry: Inquiry, i: int) -> Mistake | None:
+    """Find a call to an earlier exercise that hands it, say, a tensor where it wants a function."""
+    failed = inquiry.theirs(i).failed
+    for step in inquiry.earlier:
+        for op in failed:
+            if op.function is inquiry.subject.helpers.get(step.name):
+                wanted = step.named(step.draw_cases(0)[0].args)
+                if len(op.args) + len(op.keywords) != len(wanted):
+                    continue
+                for name, value in (dict(zip(wanted, op.args, strict=False)) | op.keywords).items():
+                    if name in wanted and (kind := _kind(wanted[name])) != _kind(value):
+                        message = f"`{step.name}` wants {kind} as its `{name}`, and you hand it "
+                        message += f"{_kind(value)}. Compare the call with its `def` line."
+                        return Mistake("wrong-kind-of-argument", message, ())
+    return None
+
+
+def _kind(value: object) -> str:
+    if isinstance(value, Real) or (isinstance(value, Tensor) and not value.ndim):
+        return "a number"
+    return "a function" if callable(value) else describe.kind(value).partition(" of ")[0]
+
+
 def _is_float(value: object) -> bool:
     return any(tensor.is_floating_point() for tensor in tensors_in(value))
 
@@ -86,12 +113,12 @@ def by_traces(inquiry: Inquiry, only_crashes: bool) -> Mistake | None:
         return any(same(result, trace, any_dtype=True) for result in results for trace in traces)
 
     for mistake in inquiry.exercise.mistakes:
-        signs = [
-            made(i, traces)
+        telling = [
+            (i, traces)
             for i, trial in enumerate(inquiry.trials)
             if mistake.traces and (trial.raised if only_crashes else not trial.right)
             if (traces := mistake.traces(*trial.case.args))
         ]
-        if signs and all(signs):
+        if telling and all(made(*pair) for pair in telling):
             return mistake
     return None

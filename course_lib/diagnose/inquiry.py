@@ -1,10 +1,10 @@
 """What the searches for a cause share: the runs, the known mistakes, and a budget."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from itertools import chain
-from typing import Any
+from itertools import chain, takewhile
+from typing import Any, TypeVar
 
 from course_lib.checking.describe import axis_sizes
 from course_lib.checking.exercise import Exercise, Function, Mistake
@@ -28,8 +28,12 @@ from course_lib.diagnose.operations import (
 )
 
 # It counts calls to torch, so that a verdict does not depend on the machine's speed.
-BUDGET = 12_000  # for each search
+BUDGET = 21_000
+SHARE = 10_000  # the most that one search may take of it
 PER_CALL = 12  # what it costs to make a call at all
+PER_NOTE = 3  # and to note an operation down
+
+T = TypeVar("T")
 
 
 class Inquiry:
@@ -44,9 +48,10 @@ class Inquiry:
         # Most searches try the first of these alone, and the rest only to confirm a find.
         self.trials = sorted(trials, key=lambda trial: (trial is not first, _least_telling(trial)))
         self.budget = BUDGET
-        self.theirs, self.right, self.given = map(cache, (self._theirs, self._right, self._given))
+        self.theirs, self.right = cache(self._theirs), cache(self._right)
+        self.given = cache(self._given)
         scope = getattr(inspect.unwrap(answer.function), "__globals__", {})
-        helpers = {"range": range} if "range" not in scope else {}
+        helpers: dict[str, Function] = {"range": range} if "range" not in scope else {}
         helpers |= {
             step.name: scope[step.name]
             for step in earlier
@@ -56,6 +61,19 @@ class Inquiry:
         self.right_subject = _quiet(self.exercise.right)
         self.signs = cache(self._signs)
         self.last_made: list[Any] = []  # by the latest attempt
+
+    def starting_from(self, first: Trial, budget: int) -> "Inquiry":
+        other = Inquiry(self.answer, self.trials, self.earlier, first)
+        other.budget = budget
+        return other
+
+    def index(self, trial: Trial) -> int:
+        return next(i for i, other in enumerate(self.trials) if other is trial)
+
+    def affording(self, items: Iterable[T]) -> Iterator[T]:
+        """Yield what a search wants to try, for as long as its share of the budget lasts."""
+        floor = max(0, self.budget - SHARE)
+        return takewhile(lambda _: self.budget > floor, items)
 
     def named(self, i: int) -> dict[str, Any]:
         return self.exercise.named(self.trials[i].case.args)
@@ -70,10 +88,15 @@ class Inquiry:
         return dict(leaves(named)) | {f"size of {axis}": n for axis, n in sizes.items()}
 
     def _theirs(self, i: int) -> Run:
-        return Run(self.subject, self.named(i))
+        return self._noted(self.subject, i)
 
     def _right(self, i: int) -> Run:
-        return Run(self.right_subject, self.named(i))
+        return self._noted(self.right_subject, i)
+
+    def _noted(self, subject: Subject, i: int) -> Run:
+        run = Run(subject, self.named(i))
+        self.budget -= PER_NOTE * len(run.operations)
+        return run
 
     def attempt(self, i: int, change: Change, in_right: bool = False) -> Outcome:
         """Call the answer, or the right one, on a trial's input with one operation changed."""
@@ -87,7 +110,7 @@ class Inquiry:
         return outcome
 
     def run_known(self, wrong: Function, i: int) -> Run:
-        return Run(_quiet(self.exercise.runnable(wrong)), self.named(i))
+        return self._noted(_quiet(self.exercise.runnable(wrong)), i)
 
     def _signs(self, wrong: Function) -> int:
         """Count the tensors that only a known wrong answer makes, and that the answer made too.
@@ -135,7 +158,7 @@ class Inquiry:
     def sound(self) -> set[Operation]:
         """Those that give a tensor which the right answer makes too, or lead only to such."""
         users: dict[Operation, list[Operation]] = {op: [] for op in self.live}
-        fed = set()  # by an argument: any two answers may hold the same blank tensor or mask
+        fed: set[Operation] = set()  # by an argument: any two answers may hold the same mask
         for op in self.live:
             if op.reads or fed.intersection(op.sources):
                 fed.add(op)

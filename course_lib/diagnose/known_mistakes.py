@@ -136,7 +136,7 @@ class Lineup:
     def identify(self, outcome_on: Callable[[int], Outcome]) -> Suspect | None:
         """Name the slip behind these outcomes, though a second slip may spoil some of them.
 
-        It must give the same wrong value on the first trial. Of those that fit best, the first wins.
+        It must give the same wrong value on the first trial. The first of the best fits wins.
         """
         near = self.near(outcome_on(0))
         outcomes = list(map(outcome_on, range(len(self.trials)))) if near else []

@@ -7,7 +7,7 @@ same as a known mistake. The last two are how one slip is found in spite of anot
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from torch import Tensor
@@ -70,15 +70,15 @@ class Repairs:
     leaving: list[tuple[Repair, Suspect]] = field(default_factory=list)  # just this known slip
     # Where one change makes the first trial right, only one slip shows there. This has another.
     richer: Trial | None = None
-    in_form: list[Repair] = field(default_factory=list)  # no crash, and the right shapes
+    in_form: Repair | None = None  # no crash, and the right shapes
 
 
 def find_repairs(inquiry: Inquiry) -> Repairs:
     found, count = Repairs(), len(inquiry.trials)
     before = [trial.right for trial in inquiry.trials]
-    misshapen = not _has_right_form(inquiry, 0, inquiry.trials[0].outcome)
+    misshapen = not has_right_form(inquiry, 0, inquiry.trials[0].outcome)
     for repair in _worth_trying(inquiry, lambda op: True):
-        outcome = cache(lambda i, repair=repair: repair.outcome(inquiry, i))
+        outcome = cache(partial(repair.outcome, inquiry))
         first, made = outcome(0), inquiry.last_made
         if inquiry.is_right(0, first):
             right = [inquiry.is_right(i, outcome(i)) for i in range(count)]
@@ -91,14 +91,28 @@ def find_repairs(inquiry: Inquiry) -> Repairs:
             sure = mended > 1 or (only_crashes and is_rich(outcome(0).value))
             if sure and all(now or not then for now, then in zip(right, before, strict=True)):
                 found.partly.append((mended, repair))
-        elif repair.kind in DRASTIC or not (misshapen or _has_right_form(inquiry, 0, first)):
+        elif repair.kind in DRASTIC or not (misshapen or has_right_form(inquiry, 0, first)):
             continue
-        elif left := inquiry.lineup.identify(outcome):
-            if _is_a_mend(inquiry, repair, left, outcome, made):
-                found.leaving.append((repair, left))
-        elif misshapen and all(_has_right_form(inquiry, i, outcome(i)) for i in range(count)):
-            found.in_form.append(repair)
+        elif (left := inquiry.lineup.identify(outcome)) and _is_a_mend(
+            inquiry, repair, left, outcome, made
+        ):
+            found.leaving.append((repair, left))
+            if inquiry.signs(left.answer) > 1:
+                break  # there are surely two slips, so no change can mend it all
     return found
+
+
+def into_form(inquiry: Inquiry) -> Repairs:
+    """Find the one line where a change ends every crash and gives every result its shape."""
+    every, found = range(len(inquiry.trials)), []
+    for repair in _worth_trying(inquiry, lambda op: True):
+        outcome = cache(partial(repair.outcome, inquiry))
+        formed = (has_right_form(inquiry, i, outcome(i)) for i in every)
+        if repair.kind not in DRASTIC and all(formed):
+            if all(inquiry.is_right(i, outcome(i)) for i in every):
+                return Repairs(whole=repair)
+            found.append(repair)
+    return Repairs(in_form=found[0] if len({repair.op.line for repair in found}) == 1 else None)
 
 
 def _is_a_mend(
@@ -123,11 +137,11 @@ def _worth_trying(inquiry: Inquiry, wanted: Callable[[Operation], bool]) -> Iter
     """Yield the changes that work and make a difference where they are, while the budget lasts."""
     run, given = inquiry.theirs(0), inquiry.given(0)
     # The right numbers in the wrong shape count as sound.
-    spared = inquiry.sound if _has_right_form(inquiry, 0, run.outcome) else set()
+    spared = inquiry.sound if has_right_form(inquiry, 0, run.outcome) else set()
     latest = {op.place: op for op in run.operations if op.own and op not in spared}
     alike = defaultdict(list)
     for op in latest.values():
-        alike[op.name, repr(map_leaves([op.args, op.keywords], _unless_a_tensor))].append(op)
+        alike[op.name, repr(map_leaves([op.args, op.keywords], _setting))].append(op)
     groups = [[op] for op in latest.values()] + [ops for ops in alike.values() if len(ops) > 1]
     possible = [
         Repair(label.split()[0], op, instead, label.partition(" ")[2], tuple(copies))
@@ -135,10 +149,9 @@ def _worth_trying(inquiry: Inquiry, wanted: Callable[[Operation], bool]) -> Iter
         for label, instead in (small_changes(op, given) if op.args and wanted(op) else ())
         if not (copies and label == "wrong-variable")
     ]
-    for repair in sorted(possible, key=lambda r: (r.op in inquiry.sound, [*KINDS].index(r.kind))):
+    possible.sort(key=lambda r: (not r.op.error, r.op in inquiry.sound, [*KINDS].index(r.kind)))
+    for repair in inquiry.affording(possible):
         op = repair.op
-        if inquiry.budget <= 0:
-            return
         inquiry.budget -= 3
         if op.is_torch and op.name != "setitem":  # the learner's code is run only under watch
             try:
@@ -168,7 +181,9 @@ def first_wrong_step(inquiry: Inquiry) -> Repair | None:
     for repair in _worth_trying(inquiry, starts_right):
         repair.outcome(inquiry, 0)
         inquiry.budget -= len(inquiry.last_made)
-        if (gained := _steps_gained(inquiry, inquiry.last_made)) > most:
+        # An operation that stopped with an error was on no way at all.
+        gained = _steps_gained(inquiry, inquiry.last_made)
+        if gained and (gained := gained + bool(repair.op.error)) > most:
             best, most = repair, gained
     return best
 
@@ -180,11 +195,11 @@ def _steps_gained(inquiry: Inquiry, made: list[Any]) -> int:
     return count_distinct(t for t in new if not held.has_multiple_of(t))
 
 
-def _unless_a_tensor(path: str, leaf: Any) -> Any:
-    return None if isinstance(leaf, Tensor) else leaf
+def _setting(path: str, leaf: Any) -> Any:
+    return leaf if isinstance(leaf, int | float | str | slice) else type(leaf)
 
 
-def _has_right_form(inquiry: Inquiry, i: int, outcome: Outcome) -> bool:
+def has_right_form(inquiry: Inquiry, i: int, outcome: Outcome) -> bool:
     def form(value: object) -> list[object]:
         return [leaf.shape if isinstance(leaf, Tensor) else type(leaf) for _, leaf in leaves(value)]
 

@@ -251,7 +251,8 @@ class _Changing(TorchFunctionMode):
         self.made: list[Any] = []
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        op, kwargs, variables = self.change.op, kwargs or {}, None
+        op, kwargs = self.change.op, kwargs or {}
+        variables: Any = None
         if not self.change.places:
             variables = {} if self.count == op.number else None
         elif func == op.function:

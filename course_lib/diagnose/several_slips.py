@@ -6,7 +6,7 @@ from course_lib.checking.exercise import Function, Mistake
 from course_lib.checking.running import Outcome
 from course_lib.checking.verdict import Verdict, refuse
 from course_lib.diagnose.combinations import one_of_a_combination
-from course_lib.diagnose.inquiry import BUDGET, Inquiry
+from course_lib.diagnose.inquiry import SHARE, Inquiry
 from course_lib.diagnose.one_repair import Repair, Repairs, find_repairs, first_wrong_step
 from course_lib.diagnose.operations import Operation
 from course_lib.diagnose.splitting import Halves, split
@@ -32,13 +32,13 @@ def one_of_several(inquiry: Inquiry, repairs: Repairs, facts: str) -> tuple[Verd
     if repairs.richer and repairs.partly:
         return _partly(repairs, facts), Halves()
     if richer := repairs.richer or inquiry.lineup.richer_trial():
-        inquiry = Inquiry(inquiry.answer, inquiry.trials, inquiry.earlier, first=richer)
-        inquiry.budget = BUDGET // 2
+        # Running every known mistake again takes its part of the budget.
+        inquiry = inquiry.starting_from(richer, inquiry.budget - SHARE // 3)
         repairs = find_repairs(inquiry)
     if repairs.richer or inquiry.lineup.near(inquiry.trials[0].outcome):
         return _partly(repairs, facts), Halves()  # to take one slip apart into two would mislead
-    inquiry.budget = BUDGET
-    halves = split(inquiry)
+    sure = any(inquiry.signs(left.answer) > 1 for _, left in repairs.leaving)
+    halves = Halves() if sure else split(inquiry)
     # In these, both slips are accounted for. The earlier leaves more signs.
     accounted = [(suspect, _shows_at(op)) for suspect, op in halves.both]
     for repair, left in repairs.leaving:
@@ -54,9 +54,8 @@ def one_of_several(inquiry: Inquiry, repairs: Repairs, facts: str) -> tuple[Verd
     if halves.early:
         suspect, op = halves.early
         return one_among_others(suspect.mistake, facts, _shows_at(op)), halves
-    inquiry.budget = BUDGET // 2
     if first := first_wrong_step(inquiry):
-        return _by_repair(first, "stays right for several more steps", facts), halves
+        return _by_repair(first, "gets further along the right path", facts), halves
     return halves.late and one_among_others(halves.late.suspect.mistake, facts), halves
 
 

@@ -32,6 +32,8 @@ KINDS = {
     "wrong-way-round": "a tensor on this line has two of its axes exchanged. Print each shape: is "
     "there a transpose too many or too few, and do the axes that should meet really meet?",
     "operands-swapped": "two things on this line change places. Which belongs first?",
+    "results-swapped": "the two results of `{name}` on this line change places. Which does it "
+    "give first?",
     "arguments-out-of-order": "two arguments of `{name}` on this line change places. Compare the "
     "call with its `def` line, one argument at a time.",
     "wrong-subscripts": "`einsum` on this line has other letters. Write each tensor's axes beside "
@@ -92,6 +94,7 @@ _ALONG_AN_AXIS = _POOLS | {"softmax", "log_softmax", "gather", "unsqueeze", "squ
 _ALONG_AN_AXIS |= {"stack", "flatten", "unflatten", "cumsum", "flip", "normalize", "index_select"}
 _PRODUCTS = {"matmul", "linear", "mm", "bmm", "einsum", "masked_fill", "cross_entropy"}
 _SIZES = {"view", "reshape", "permute", "expand", "repeat", "ones", "zeros", "transpose"}
+_TWO_RESULTS = {"var_mean", "std_mean", "chunk", "split", "unbind"}
 _ARITHMETIC = {"add", "sub", "mul", "div", "pow", "rpow"}
 
 Found = Iterator[tuple[str, Function]]
@@ -126,6 +129,8 @@ def small_changes(op: Operation, given: dict[str, Any]) -> Found:
     if name in ("getitem", "setitem"):
         yield from (("wrong-index", _put(1, index)) for index in _other_indices(args[1]))
         yield from (("wrong-variable", _put(1, index)) for index in _other_counters(op))
+    if isinstance(op.result, tuple) and len(op.result) == 2 and name in _TWO_RESULTS:
+        yield "results-swapped", lambda f, a, k, held: tuple(f(*a, **k))[::-1]
     if name == "one_hot":
         for path in [path for path, value in given.items() if type(value) is int]:
             yield "one-hot-length", lambda f, a, k, held, path=path: f(a[0], held[path])
@@ -135,7 +140,7 @@ def small_changes(op: Operation, given: dict[str, Any]) -> Found:
         yield "true-and-false-swapped", lambda f, a, k, held: not f(*a, **k)
     if name in _ARITHMETIC | {"mean", "sum"}:
         yield "wrong-sign", lambda f, a, k, held: -f(*a, **k)
-    for key, arg in (*enumerate(args), *op.keywords.items()):
+    for key, arg in _arguments(op):
         if isinstance(arg, Tensor):
             yield from _tensors(op, key, arg, variables)
         elif type(arg) in (int, float) and name not in _ALONG_AN_AXIS | _SIZES:
@@ -144,6 +149,10 @@ def small_changes(op: Operation, given: dict[str, Any]) -> Found:
     for i, arg in enumerate(args[: 2 if name in _ARITHMETIC else 1]):
         if isinstance(arg, Tensor) and isinstance(op.result, Tensor):
             yield "step-too-many", lambda f, a, k, held, i=i: a[i]
+
+
+def _arguments(op: Operation) -> list[tuple[int | str, Any]]:
+    return [*enumerate(op.args), *op.keywords.items()]
 
 
 def _put(key: int | str, new: Function) -> Function:
@@ -172,7 +181,7 @@ def _other_arguments(op: Operation, variables: dict[str, Any]) -> Found:
 
     for i, j in combinations(range(len(op.args)), 2) if op.name != "range" else ():
         yield "arguments-out-of-order", lambda f, a, k, held, i=i, j=j: swapped(f, a, k, i, j)
-    for key, arg in (*enumerate(op.args), *op.keywords.items()):
+    for key, arg in _arguments(op):
         if isinstance(arg, Tensor):
             yield from _tensors(op, key, arg, variables)
         elif type(arg) in (int, float):
@@ -217,7 +226,7 @@ def _functions(op: Operation) -> Found:
     if name in ("mm", "bmm", "dot"):
         yield "wrong-function", lambda f, a, k, held: a[0] @ a[1]
     if name == "equal":
-        yield "wrong-function", lambda f, a, k, held: torch.allclose(*a, atol=1e-3)
+        yield "wrong-function", lambda f, a, k, held: torch.allclose(a[0], a[1], atol=1e-3)
     if name == "repeat":
         yield "wrong-function", lambda f, a, k, held: a[0].repeat_interleave(max(a[1:]), 1)
 
@@ -340,6 +349,6 @@ def _tensors(op: Operation, key: int | str, arg: Tensor, variables: dict[str, An
         yield "step-missing", _put(key, lambda old, held: old.sqrt())
     makes_a_tensor = op.error or (isinstance(op.result, Tensor) and op.name != "setitem")
     for variable, value in variables.items() if makes_a_tensor else ():
-        if isinstance(value, Tensor) and value.dtype == arg.dtype:
-            if value.shape == arg.shape or op.error:
-                yield "wrong-variable", _put(key, lambda old, held, name=variable: held[name])
+        alike = isinstance(value, Tensor) and value.dtype == arg.dtype
+        if alike and (value.shape == arg.shape or op.error):
+            yield "wrong-variable", _put(key, lambda old, held, name=variable: held[name])

@@ -8,7 +8,7 @@ slips are left. Do the reverse, and only the late ones are. Either half may be a
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import groupby, takewhile
+from itertools import groupby
 from typing import NamedTuple
 
 from course_lib.checking.running import Outcome
@@ -68,7 +68,7 @@ def split(inquiry: Inquiry) -> Halves:
     cuts = list(_cuts(inquiry))
     early: list[tuple[Cut, Suspect]] = []
     harmless: set[Operation] = set()  # on a right path, though not on the course's
-    for cut in takewhile(lambda _: inquiry.budget > 0, cuts):
+    for cut in inquiry.affording(cuts):
         half = cache(cut.early_half)
         if inquiry.is_right(0, half(0)):
             harmless.add(cut.theirs)
@@ -110,13 +110,13 @@ def _beyond_doubt(
 
 def _from_the_end(inquiry: Inquiry, cuts: list[Cut]) -> Halves:
     """Take the first cut that leaves a late half which is right, or is a known mistake."""
-    for theirs, together in groupby(cuts, lambda cut: cut.theirs):
-        suspects = []
-        for cut in takewhile(lambda _: inquiry.budget > 0, together):
+    for theirs, together in groupby(inquiry.affording(cuts), lambda cut: cut.theirs):
+        suspects: list[Suspect] = []
+        for cut in together:
             half = cache(cut.late_half)
             if inquiry.is_right(0, half(0)):
                 return Halves(right_after=theirs)
-            # With nothing known of the early half, the two must at least be made of the same things.
+            # With nothing known of the early half, both must at least be made of the same things.
             made_of = [arguments_read(leading_to([op])) for op in (theirs, cut.right)]
             if made_of[0] == made_of[1]:
                 suspects += filter(None, [inquiry.lineup.identify(half)])
@@ -136,7 +136,9 @@ def _cuts(inquiry: Inquiry) -> Iterator[Cut]:
     is_one_number = not any(t.numel() > 1 for t in tensors_in(inquiry.trials[0].want))
     ahead = {source for op in inquiry.live if op not in inquiry.sound for source in op.sources}
     for op in inquiry.live:
-        if _is_cuttable(theirs, op) and (op not in inquiry.sound or op in ahead):
+        # An argument as it came would make any step at all look left out.
+        untouched = any(same(op.result, given) for given in theirs.given.values())
+        if _is_cuttable(theirs, op) and not untouched and (op not in inquiry.sound or op in ahead):
             to_come = _to_come(theirs, op)
             if not is_one_number:  # which can be taken apart in too many ways
                 to_come -= arguments_read(leading_to([op]))

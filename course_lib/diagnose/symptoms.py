@@ -1,4 +1,4 @@
-"""Saying what can be seen of a failure from outside: its error, its form, a pattern in its values."""
+"""Saying what a failure looks like from outside: its error, its form, a pattern in its values."""
 
 from functools import partial
 

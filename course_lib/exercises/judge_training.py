@@ -96,7 +96,7 @@ def examine_training(answer: Answer, cases: list[Case]) -> Verdict:
     for part in (lambda run: run.returned[0], lambda run: run.weights):
         fitting = {m.id: m for m, run in known if same(part(got), part(run))}
         if len(fitting) == 1 and not same(part(got), part(want)):
-            return one_among_others(*fitting.values(), _first_difference(got, want))
+            return one_among_others(fitting.popitem()[1], _first_difference(got, want))
     return refuse(
         "wrong-values",
         "Three steps in a row did not go as they should. A step measures the loss, finds the "

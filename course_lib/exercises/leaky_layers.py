@@ -5,6 +5,7 @@ follow gradients.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -102,3 +103,11 @@ def fainter_leaks(draw: Draw) -> Iterator[Downstream]:
         "Lesson 09 relies on your test to clear your block, and training makes a faint leak loud.",
         "Only differences below 1e-5 are rounding. Is your tolerance larger than that?",
     )
+    centred = "a layer that adds the next token, less that token's mean"
+    unmoved = any_of(
+        on_longer(centred, lambda x: x + _next_token(x - x.mean(-1, keepdim=True)), True, ""),
+        "a leak behind a step that takes each token's mean away",
+        "Many models have such a step, as lesson 06 will show.",
+        "Do you add the same amount to every number of a token? Disturb it with random numbers.",
+    )
+    yield replace(unmoved, mistake=None)

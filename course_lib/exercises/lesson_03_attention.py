@@ -706,7 +706,7 @@ SEES_FUTURE.mistake(
     "accuses-own-position",
     "Your test accuses a layer in which each position reads only its own input. That is allowed: "
     "only a later input counts as the future. Does your comparison include a changed position?",
-    lambda layer, x: bool((layer(x + 9) - layer(x)).abs().max() < 3),
+    lambda layer, x: bool(0 < (layer(x + 9) - layer(x)).abs().max() < 3),
 )
 SEES_FUTURE.mistake(
     "accuses-the-past",

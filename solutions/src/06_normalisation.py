@@ -224,7 +224,7 @@ with torch.no_grad():
     }
 
 print("at the top:", ", ".join(f"{name} {size[-1]:,.1f}" for name, size in sizes.items()))
-assert sizes["no norm"][-1] > 20 * sizes["pre-norm"][-1] and sizes["pre-norm"][-1] > 2
+assert not sizes["no norm"][-1] < 20 * sizes["pre-norm"][-1] and sizes["pre-norm"][-1] > 2
 plot.lines(
     range(13),
     sizes,
@@ -236,6 +236,8 @@ plot.lines(
 
 # %% [markdown]
 # With pre-norm the stream does grow, but only by adding an update of a fixed size each time. It no longer feeds on itself. Since it does not end at size 1, a pre-norm model has one **final norm**, just before the head.
+#
+# (Does your line for no norm stop early, with `nan` at the top? Its attention scores pass 1,000. That is too much for an attention that masks *after* its softmax, as the caution under its check explains.)
 #
 # Here is the explorer from lesson 05, with one more switch.
 #

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -122,10 +123,10 @@ def test_transposed_weights_are_another_convention():
     assert verdict.message.startswith("This is valid, but it is not this course's convention.")
 
 
-def test_two_slips_get_the_smallest_example_and_no_name():
-    verdict = judge_answer(EXERCISE, lambda x, a, b, scale: right(x, a.T, b, scale).tanh())
+def test_an_unknown_slip_gets_the_smallest_example_and_a_general_id():
+    verdict = judge_answer(EXERCISE, lambda *args: torch.from_numpy(np.tanh(right(*args).numpy())))
     lines = verdict.message.splitlines()
-    assert verdict.mistake is None
+    assert verdict.mistake == "wrong-values"
     assert [line.split()[0] for line in lines[-6:]] == [*EXERCISE.parameters, "yours", "wanted"]
     assert lines[-3].split() == ["scale", "0.5"]
 
@@ -150,15 +151,17 @@ def test_an_exception_quotes_the_line_and_names_the_axes():
     assert "3 (perhaps D) and 2 (perhaps T)" in message
 
 
-def test_a_mistake_is_named_only_if_it_matches_on_every_input():
+def test_a_mistake_is_called_the_only_one_only_if_it_matches_on_every_input():
     exercise = Exercise(running_sum, 1, ("a", "b", "c"), cases)
     exercise.mistake("cubed", "You cube it.", lambda *args: right(*args) ** 3)
 
     def sometimes(x, *rest):
         return right(x, *rest) ** 5 if x.shape[-1] == 6 else right(x, *rest) ** 3
 
-    assert judge_answer(exercise, lambda *args: right(*args) ** 3).mistake == "cubed"
-    assert judge_answer(exercise, sometimes).mistake is None
+    assert judge_answer(exercise, lambda *args: right(*args) ** 3).message.startswith("You cube")
+    verdict = judge_answer(exercise, sometimes)
+    assert verdict.mistake == "cubed"
+    assert verdict.message.startswith("There seems to be more than one slip.")
 
 
 def test_a_faulty_operation_is_found_with_its_line():
@@ -171,11 +174,13 @@ def test_a_faulty_operation_is_found_with_its_line():
     assert "return torch.sin(summed) @ w_out + scale" in verdict.message
 
 
-def test_two_faulty_operations_get_no_diagnosis():
+def test_the_first_of_two_faulty_operations_is_found():
     def slipped(x, w_in, w_out, scale):
         return torch.sin(torch.cumsum(x @ w_in, -2).tanh()) @ w_out + scale
 
-    assert judge_answer(EXERCISE, slipped).mistake is None
+    verdict = judge_answer(EXERCISE, slipped)
+    assert verdict.mistake == "step-too-many"
+    assert "`tanh`, is left out" in verdict.message
 
 
 def test_a_crash_is_named_with_a_hedge_and_only_if_one_mistake_fits():

@@ -127,7 +127,7 @@ def raise_unprintable(x):
         (recurse, "endless-recursion"),
         (spin, "endless-loop"),
         (lambda x: sys.exit(1), "exits"),
-        (interrupt_lookalike, None),
+        (interrupt_lookalike, "other-error"),
         (raise_unprintable, "unreadable-result"),
         (lambda x: silu(x).to_sparse(), "wrong-type"),
         (lambda x: silu(x).to("meta"), "wrong-type"),

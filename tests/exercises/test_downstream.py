@@ -55,6 +55,10 @@ UNSHIFTED = "s.masked_fill(~mask, -math.inf).exp() / (s.exp() * mask).sum(-1, ke
 RENORMALISED = "softmax(s) * mask / (softmax(s) * mask).sum(-1, keepdim=True)"
 LOGITS = "tied_head(rms_norm(states, final_gain, eps), table)"
 PICK = "gather(-1, targets.unsqueeze(-1))"
+PADDED = f"-(softmax(logits).{PICK} + 1e-9).log().mean()"
+SAME_NUDGE = """def sees_future(layer, x):
+    nudged = [x + (torch.arange(x.shape[1]) == t).unsqueeze(-1) for t in range(x.shape[1])]
+    return any(((layer(y) - layer(x))[:, :t].abs() > 1e-5).any() for t, y in enumerate(nudged))"""
 BY_ORDER = """def block(x, weights, n_heads, base, eps):
     first, w_q, w_k, w_v, w_o, second, w_gate, w_up, w_down = weights.values()
     x = x + rope_attention(rms_norm(x, first, eps), w_q, w_k, w_v, w_o, n_heads, base)
@@ -68,12 +72,12 @@ def filled(fill):
 REFUSED = {
     "zero-score-hidden": [(name, scoring(name, ZERO_HIDES)) for name in ATTENDING],
     "softmax-overflows": [
-        *((name, scoring(name, UNSHIFTED)) for name in ATTENDING),
+        (ATTENDING[0], scoring(ATTENDING[0], UNSHIFTED)),
         ("logit_lens", returning("logit_lens", f"(e := {LOGITS}.exp()) / e.sum(-1, True)")),
         ("cross_entropy", edited("cross_entropy", "logsumexp(dim=-1)", "exp().sum(-1).log()")),
     ],
     "blocked-scores-not-low-enough": [
-        *((name, scoring(name, filled(-100))) for name in ATTENDING),
+        (ATTENDING[0], scoring(ATTENDING[0], filled(-100))),
         *((n, scoring(n, filled(-1000))) for n in ("attention_weights", "attention", ATTENDING[0])),
     ],
     "depends-on-key-order": [
@@ -124,12 +128,6 @@ REFUSED = {
                 f"-softmax(model(inputs)).log().{PICK}.mean()",
             ),
         ),
-    ],
-    "loss-padded-probability": [
-        (
-            "cross_entropy",
-            returning("cross_entropy", f"-(softmax(logits).{PICK} + 1e-9).log().mean()"),
-        )
     ],
     "model-is-a-function": [
         ("train_step", edited("train_step", "optimizer.zero_grad", "model.zero_grad"))
@@ -187,6 +185,10 @@ CAUTIONED = [
         returning("cross_entropy", f"-softmax(logits).{PICK}.log().mean()"),
         "logsumexp",
     ),
+    ("cross_entropy", returning("cross_entropy", PADDED), "ceiling on the loss"),
+    *((name, scoring(name, UNSHIFTED), "inf above 88") for name in ATTENDING[1:]),
+    *((name, scoring(name, filled(-100)), "Nothing is below -inf") for name in ATTENDING[1:]),
+    ("sees_future", SAME_NUDGE, "random numbers"),
     ("attention", scoring("attention", filled(-1e4)), "-20,000"),
     ("block", scoring("block", RENORMALISED), "before the mask"),
     (

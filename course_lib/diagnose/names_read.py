@@ -1,4 +1,4 @@
-"""Noticing a function that uses one of the notebook's variables where its own argument belongs."""
+"""Noticing which names a function reads: a variable of the notebook, or not all its arguments."""
 
 import dis
 import inspect
@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from course_lib.checking.exercise import Function
+from course_lib.checking.exercise import Function, Mistake
 from course_lib.checking.frames import quote
 from course_lib.checking.running import Answer
 from course_lib.checking.values import same
@@ -22,19 +22,37 @@ def in_place_of_an_argument(answer: Answer, given: dict[str, Any]) -> Verdict | 
     """Find a notebook variable that is read, while an argument of the same kind never is."""
     if not inspect.isfunction(function := inspect.unwrap(answer.function)):
         return None
+    unread = _unread(function, given)
+    for variable, value, line in _notebook_data(function):
+        if unused := [f"`{name}`" for name in unread if _alike(unread[name], value)]:
+            return _explain(variable, line, f" It never uses {' or '.join(unused)}.")
+    return None
+
+
+def never_used(inquiry: Inquiry) -> Mistake | None:
+    """Find an argument that the code does not mention. A size may be had in another way."""
+    if not inspect.isfunction(function := inspect.unwrap(inquiry.answer.function)):
+        return None
+    given = inquiry.named(0)
+    names = dict(zip(function.__code__.co_varnames, given, strict=False))
+    for name, value in _unread(function, given).items():
+        if not isinstance(value, int):
+            message = f"Your function never uses `{name}`, and the result should depend on it. "
+            message += "Is a step missing, or does something else stand in its place?"
+            return Mistake(f"{names[name]}-ignored", message, ())
+    return None
+
+
+def _unread(function: Function, given: dict[str, Any]) -> dict[str, Any]:
+    code = function.__code__
     read = {
         name
-        for _, step in _instructions(function.__code__)
+        for _, step in _instructions(code)
         if "LOAD_FAST" in step.opname or step.opname == "LOAD_DEREF"
         for name in (step.argval if isinstance(step.argval, tuple) else [step.argval])
     }
-    code = function.__code__
-    own = dict(zip(code.co_varnames[: code.co_argcount], given.values(), strict=False))
-    for variable, value, line in _notebook_data(function):
-        unused = [f"`{name}`" for name in own if name not in read and _alike(own[name], value)]
-        if unused:
-            return _explain(variable, line, f" It never uses {' or '.join(unused)}.")
-    return None
+    own = zip(code.co_varnames[: code.co_argcount], given.values(), strict=False)
+    return {} if "locals" in code.co_names else {k: value for k, value in own if k not in read}
 
 
 def read_by_mistake(inquiry: Inquiry) -> Verdict | None:
@@ -81,7 +99,7 @@ def _instructions(code: CodeType) -> Iterator[tuple[CodeType, dis.Instruction]]:
 
 def _notebook_data(function: Function) -> Iterator[tuple[str, Any, str]]:
     """Yield each global value that the function or its helpers read, with a line that does."""
-    scope, waiting, seen = function.__globals__, [function], set()
+    scope, waiting, seen = function.__globals__, [function], set[str]()
     while waiting:
         for code, step in _instructions(waiting.pop().__code__):
             if step.opname == "LOAD_GLOBAL" and step.argval in scope.keys() - seen:
