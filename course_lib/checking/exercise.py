@@ -60,8 +60,9 @@ class Mistake:
     answers: tuple[Function, ...]
     convention: bool = False  # sound in itself, but not what the rest of the course expects
     origin: str | None = None  # the earlier exercise that it is inherited from
-    # For a slip that always crashes: given the arguments, lists tensors that only this slip makes.
+    # For a slip whose outcome depends on the style: given the arguments, lists tensors it makes.
     traces: Function | None = None
+    meets: tuple[str, ...] = ()  # where others make those too: it next uses one of these arguments
 
     def inherited_from(self, step: str) -> "Mistake":
         """Word it for a later exercise, in which that step may be written out again."""
@@ -157,9 +158,10 @@ class Exercise:
         *answers: Function,
         convention: bool = False,
         traces: Function | None = None,
+        meets: tuple[str, ...] = (),
     ) -> None:
         """Add to the catalogue. Give several answers where one slip has several outcomes."""
-        self.mistakes.append(Mistake(id, message, answers, convention, traces=traces))
+        self.mistakes.append(Mistake(id, message, answers, convention, None, traces, meets))
 
     def known(self, id: str) -> Mistake:
         return next(mistake for mistake in self.mistakes if mistake.id == id)

@@ -4,6 +4,7 @@ import inspect
 import re
 import textwrap
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +27,7 @@ from course_lib.diagnose.first_trouble import first_trouble
 from course_lib.diagnose.inquiry import SHARE, Inquiry
 from course_lib.diagnose.known_mistakes import shows_wrong_value
 from course_lib.diagnose.one_repair import find_repairs, has_right_form, into_form
+from course_lib.diagnose.operations import Operation, leading_to
 from course_lib.diagnose.several_slips import AGAIN, one_of_several
 from course_lib.diagnose.symptoms import GENERAL, is_an_effect, is_vague, symptom_of
 
@@ -69,7 +71,14 @@ def explain(verdict: Verdict, answer: Answer, seed: int, earlier: Sequence[Exerc
 
 
 def _explain_results(answer: Answer, trials: list[Trial], earlier: Sequence[Exercise]) -> Verdict:
-    inquiry, trial = Inquiry(answer, trials, earlier), first_failure(trials)
+    inquiry = Inquiry(answer, trials, earlier)
+    with suppress(Exception):  # the searches handle whatever objects the answer makes
+        return _search(inquiry, trials)
+    return symptom_of(inquiry, trials)
+
+
+def _search(inquiry: Inquiry, trials: list[Trial]) -> Verdict:
+    answer, trial = inquiry.answer, first_failure(trials)
     error, shown = trial.outcome.error, inquiry.index(trial)
     facts = f"It stopped here:\n{report(answer, trial.case, error)}" if error else trial.example()
     if verdict := names_read.read_by_mistake(inquiry):
@@ -87,8 +96,8 @@ def _explain_results(answer: Answer, trials: list[Trial], earlier: Sequence[Exer
         if only_where or is_an_effect(symptom):
             return refuse(symptom.mistake, cause, symptom.message)
         return refuse(repair.kind, cause, facts)
-    if mistake := _by_traces(inquiry, only_crashes=False):
-        return mistake.verdict(facts)
+    if mistake := by_traces(inquiry, only_crashes=False):
+        return _hedged(mistake).verdict(facts)
     verdict, halves = one_of_several(inquiry, repairs, facts)
     if verdict:
         return verdict
@@ -104,28 +113,29 @@ def _explain_results(answer: Answer, trials: list[Trial], earlier: Sequence[Exer
             return refuse(repair.kind, f"{IN_FORM} {repair.words}", AGAIN, facts)
     if mistake := first_trouble(inquiry, shown):
         return mistake.verdict(facts)
-    last_lines = {op.line for op in inquiry.theirs(0).ends}
-    if halves.right_after and not error and halves.right_after.line not in last_lines:
-        lead = "Given the right tensor from this line, the rest of your function works, so look "
-        lead += "at this line and those before it:"
-        return refuse(symptom.mistake, symptom.message, lead, halves.right_after.line)
+    if not error and (lines := _lines_in_doubt(inquiry, halves.right_after)):
+        lead = "Following your tensors narrows it down. Look here, and at the sizes used here:"
+        return refuse(symptom.mistake, symptom.message, lead, *lines)
     return symptom
 
 
-def _by_traces(inquiry: Inquiry, only_crashes: bool) -> Mistake | None:
-    """A step that is left out can leave the same traces as one that comes too late."""
-    mistake = None if names_read.never_used(inquiry) else by_traces(inquiry, only_crashes)
-    return mistake and _hedged(mistake)
+def _lines_in_doubt(inquiry: Inquiry, right_after: Operation | None) -> list[str]:
+    """Narrow the search down to a few lines, between the last right tensor and a right ending."""
+    before = leading_to([right_after]) if right_after else inquiry.live
+    doubted = {op.line for op in before if op.own and op not in inquiry.sound}
+    lines = dict.fromkeys(op.line for op in inquiry.live)
+    return [line for line in lines if line in doubted] * (len(doubted) <= min(3, len(lines) - 1))
 
 
 def _the_only_slip(inquiry: Inquiry) -> Mistake | None:
     trials, lineup = inquiry.trials, inquiry.lineup
     mistake = lineup.the_only_slip(inquiry.exercise.mistakes)
     if not shows_wrong_value(trials[0]):
-        return _hedged(mistake) if mistake else _by_traces(inquiry, only_crashes=True)
+        mistake = mistake or by_traces(inquiry, only_crashes=True)
+        return mistake and _hedged(mistake)
     if not (mistake or all(same(trial.got, trial.want, any_dtype=True) for trial in trials)):
         mistake = lineup.the_only_slip(inquiry.general_mistakes)
-    return mistake or _by_traces(inquiry, only_crashes=True)
+    return mistake or by_traces(inquiry, only_crashes=True)
 
 
 def _hedged(mistake: Mistake) -> Mistake:

@@ -28,13 +28,12 @@ def wrong_kind_of_number(inquiry: Inquiry, i: int) -> Mistake | None:
     if not run.failed:
         return None
     op = run.failed[-1]
-    whole = [source for source in op.sources if not _is_float(source.result)]
-    from_one_hot = any(step.name == "one_hot" for step in leading_to(whole))
-    if from_one_hot and re.search("dtype|scalar type", str(op.error)):
+    made = [source.result for source in op.sources]
+    if any(map(_is_one_hot, made)) and re.search("dtype|scalar type|implemented", str(op.error)):
         return Mistake(
             "one-hot-not-float",
-            "`one_hot` gives whole numbers, and a matrix product needs floats on both sides. "
-            "`.float()` converts them.",
+            "Your one-hot vectors hold whole numbers, as `one_hot` gives them, or booleans. A "
+            "matrix product needs floats on both sides, and `.float()` converts them.",
             (),
         )
     if op.name in _LOOK_UPS:
@@ -73,6 +72,12 @@ def _kind(value: object) -> str:
     return "a function" if callable(value) else describe.kind(value).partition(" of ")[0]
 
 
+def _is_one_hot(value: object) -> bool:
+    if not isinstance(value, Tensor) or value.is_floating_point() or not value.ndim:
+        return False
+    return bool((value >= 0).all() and (value.sum(-1) == 1).all())
+
+
 def _is_float(value: object) -> bool:
     return any(tensor.is_floating_point() for tensor in tensors_in(value))
 
@@ -99,18 +104,28 @@ def same_crash(inquiry: Inquiry, i: int) -> Mistake | None:
         error = inquiry.lineup.outcome(wrong, i).error
         if error and theirs.error and headline(error) == headline(theirs.error):
             for op in inquiry.run_known(wrong, i).failed[-1:]:
-                handed = [list(tensors_in(*each.args)) for each in (op, theirs)]
+                handed = [[*tensors_in(*each.args), _subscripts(each)] for each in (op, theirs)]
                 if op.name == theirs.name and same(*handed):
                     found[mistake.id] = mistake
     return next(iter(found.values())) if len(found) == 1 else None
 
 
+def _subscripts(op: Operation) -> str:
+    return str(op.args[0]) if op.name == "einsum" else ""
+
+
 def by_traces(inquiry: Inquiry, only_crashes: bool) -> Mistake | None:
     """Name a slip by a tensor that nothing else makes: what comes of it depends on the style."""
 
-    def made(i: int, traces: list[Any]) -> bool:
-        results = [op.result for op in inquiry.theirs(i).operations if op.own or not op.place]
-        return any(same(result, trace, any_dtype=True) for result in results for trace in traces)
+    def made(mistake: Mistake, i: int, traces: list[Any]) -> bool:
+        ops = [op for op in inquiry.theirs(i).operations if op.own or not op.place]
+        found = [op for op in ops if any(same(op.result, t, any_dtype=True) for t in traces)]
+        if not (found and mistake.meets):
+            return bool(found)
+        before = arguments_read(leading_to(found[:1]))
+        later = (steps for op in ops if (steps := leading_to([op])).intersection(found))
+        added = (arguments_read(steps) - before for steps in later)
+        return any(len(more) == 1 and more.issubset(mistake.meets) for more in added)
 
     for mistake in inquiry.exercise.mistakes:
         telling = [
@@ -119,6 +134,6 @@ def by_traces(inquiry: Inquiry, only_crashes: bool) -> Mistake | None:
             if mistake.traces and (trial.raised if only_crashes else not trial.right)
             if (traces := mistake.traces(*trial.case.args))
         ]
-        if telling and all(made(*pair) for pair in telling):
+        if telling and all(made(mistake, *pair) for pair in telling):
             return mistake
     return None

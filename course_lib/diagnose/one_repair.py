@@ -5,7 +5,7 @@ same as a known mistake. The last two are how one slip is found in spite of anot
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
@@ -177,14 +177,21 @@ def first_wrong_step(inquiry: Inquiry) -> Repair | None:
         fed = (source for source in op.sources if arguments_read(leading_to([source])))
         return once and inquiry.sound.issuperset(fed)
 
+    def variety(results: Iterable[Any]) -> int:
+        return count_distinct(t for t in tensors_in(*results) if is_rich(t))
+
     best, most = None, 1
     for repair in _worth_trying(inquiry, starts_right):
         repair.outcome(inquiry, 0)
-        inquiry.budget -= len(inquiry.last_made)
-        # An operation that stopped with an error was on no way at all.
-        gained = _steps_gained(inquiry, inquiry.last_made)
-        if gained and (gained := gained + bool(repair.op.error)) > most:
-            best, most = repair, gained
+        made = inquiry.last_made
+        inquiry.budget -= len(made)
+        gained = _steps_gained(inquiry, made)
+        gained += bool(gained and repair.op.error)  # that one was on no way at all
+        if gained > most:
+            # A change can make a later, wrong step do nothing, and is then not itself the slip.
+            before = (op.result for op in inquiry.theirs(0).operations if op.own)
+            if repair.kind in DRASTIC or variety(made) >= variety(before):
+                best, most = repair, gained
     return best
 
 

@@ -4,6 +4,7 @@ Nothing here reads source text, so every style of answer is followed in the same
 earlier exercise or to `range` counts as an operation too.
 """
 
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -203,7 +204,8 @@ class _Notes(TorchFunctionMode):
             frames.append(frame)
             frame = frame.f_back
         theirs = next(filter(is_learners, frames), None)
-        handed = [leaf for _, leaf in leaves([*args, *kwargs.values()])]
+        for_its_shape = bool(re.fullmatch(r"\w+_like|new_\w+", getattr(func, "__name__", "")))
+        handed = [leaf for _, leaf in leaves([*args[for_its_shape:], *kwargs.values()])]
         op = Operation(
             self.count,
             func,

@@ -93,19 +93,30 @@ def _beyond_doubt(
 
     So the answer must have gone on from it as the right answer would, for one step at least.
     """
-    crashed = inquiry.theirs(0).outcome.error is not None
+    theirs, right = inquiry.theirs(0), inquiry.right(0)
+    crashed = theirs.outcome.error is not None
     for cut, suspect in reversed(found):
         used = arguments_read(leading_to([cut.theirs]))
         if (
             used
             and cut.theirs not in excused
-            and not inquiry.right(0).tensors.has_multiple_of(cut.theirs.result)
+            and (_is_added_to(right, cut.right) or not _is_added_to(theirs, cut.theirs))
+            and not right.tensors.has_multiple_of(cut.theirs.result)
             and not (crashed and arguments_read(leading_to([cut.right])) - used)
             and inquiry.signs(suspect.answer) > 1
         ):
             first = next(c for c, other in found if other.mistake is suspect.mistake)
             return Find(suspect, first.theirs)
     return None
+
+
+def _is_added_to(run: Run, op: Operation) -> bool:
+    """If so, it may be one term of a sum, and what it lacks may be in the others."""
+    sums = (other for other in run.operations if other.name == "add" and op in other.sources)
+    return any(
+        all(is_plain_tensor(term) and term.shape == op.result.shape for term in total.args)
+        for total in sums
+    )
 
 
 def _from_the_end(inquiry: Inquiry, cuts: list[Cut]) -> Halves:
@@ -118,7 +129,8 @@ def _from_the_end(inquiry: Inquiry, cuts: list[Cut]) -> Halves:
                 return Halves(right_after=theirs)
             # With nothing known of the early half, both must at least be made of the same things.
             made_of = [arguments_read(leading_to([op])) for op in (theirs, cut.right)]
-            if made_of[0] == made_of[1]:
+            ahead = _to_come(inquiry.theirs(0), theirs) - _to_come(inquiry.right(0), cut.right)
+            if made_of[0] == made_of[1] and not ahead:
                 suspects += filter(None, [inquiry.lineup.identify(half)])
         if len({suspect.mistake.id for suspect in suspects}) == 1:
             return Halves(late=Find(suspects[0], theirs))

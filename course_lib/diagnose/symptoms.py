@@ -10,7 +10,7 @@ from course_lib.diagnose import value_patterns as patterns
 from course_lib.diagnose.crashes import explain_exception
 from course_lib.diagnose.inquiry import Inquiry
 from course_lib.diagnose.mixed_up_arguments import ignored_argument
-from course_lib.diagnose.operations import arguments_read, leading_to
+from course_lib.diagnose.operations import arguments_read, leading_to, tensors_in
 from course_lib.diagnose.wrong_form import wrong_form
 
 # These errors name their own cause, even if some shape of input happens to escape them.
@@ -86,6 +86,8 @@ def _explain_form(answer: Answer, trials: list[Trial]) -> Verdict:
 
 def _broken_property(answer: Answer, trials: list[Trial]) -> Verdict | None:
     failed = [trial for trial in trials if not (trial.right or trial.raised or wrong_form(trial))]
+    # A NaN breaks every property, and says nothing about any of them.
+    failed = [trial for trial in failed if not any(t.isnan().any() for t in tensors_in(trial.got))]
     for check in answer.exercise.properties:
         for trial in failed:
             if verdict := check(answer, trial.case):

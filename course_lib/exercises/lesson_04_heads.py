@@ -293,7 +293,7 @@ def _finite_fill(q: Tensor, k: Tensor, mask: Tensor) -> Tensor:
 
 
 def pieces_of(x: Tensor, n_heads: int) -> list[Tensor]:
-    """Cut x itself into heads, in each way that one might. A right answer has no use for these."""
+    """Cut x itself into heads, in each way that one might."""
     if n_heads == 1 or x.shape[-1] % n_heads:
         return []
     heads = ref.split_heads(x, n_heads)
@@ -476,6 +476,7 @@ def add_head_mistakes(exercise: Exercise, answers: int | None = None) -> None:
             ref.split_heads(x, rest[3]) @ w_q if rest[3] > 1 else attend(x, w_q, *rest)
         ),
         traces=lambda x, *rest: pieces_of(x, rest[4]),
+        meets=("w_q", "w_k", "w_v"),
     )
     exercise.mistake(
         "activation-before-w_o",

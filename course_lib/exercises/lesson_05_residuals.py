@@ -103,6 +103,7 @@ def _stack_cases(draw: Draw) -> list[Case]:
         case(draw.normal(3, 4), [random_layer(draw, 4)]),
         case(draw.normal(2, 3, 5), [random_layer(draw, 5) for _ in range(4)]),
         case(draw.normal(2, 3), [], about="no layers at all"),
+        case(draw.normal(2, 4), [random_layer(draw, 4) for _ in range(3)]),
     ]
 
 

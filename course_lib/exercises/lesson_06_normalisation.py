@@ -402,8 +402,8 @@ RMS_NORM.mistake(
 )
 RMS_NORM.mistake(
     "not-squared",
-    "The numbers are not squared before you take their mean. RMS is the root of the mean of the "
-    "squares.",
+    "What you take the mean of is not the squares: they are missing, or a root undoes them too "
+    "soon. RMS is the root of the mean of the squares.",
     _rescaled(lambda x: _mean(x.abs())),
     _rescaled(_mean),
     _rescaled(lambda x: _mean(x.abs()) ** 2),

@@ -157,7 +157,7 @@ def _one_formula_wrong(answer: Answer, case: Case) -> Verdict | None:
     right, wrong = ("first", "second") if first else ("second", "first")
     return refuse(
         f"{wrong}-of-pair-wrong",
-        f"The {right} number of each pair comes out right, so your angles are sound, but the "
+        f"The {right} number of each pair comes out right here, but the "
         f"{wrong} does not. Compare its formula with the lesson's, term by term.",
     )
 

@@ -186,6 +186,7 @@ def add_split_mistake(exercise: Exercise, wrong: Function) -> None:
         MULTI_HEAD_ATTENTION.known("projects-split-heads").message,
         lambda x, *rest: ref.split_heads(x, rest[-2]) @ rest[-6],
         traces=lambda x, *rest: pieces_of(x, rest[-2]),
+        meets=("w_q", "w_k", "w_v"),
     )
 
 

@@ -135,13 +135,14 @@ def _peeking(at: int | slice) -> Function:
 
 def _changes_pile_up(answer: Answer, x: Tensor, inputs: list[Tensor]) -> bool:
     """If they do, the test stops accusing a sound layer that takes the older changes back."""
+    inputs = [given for given in inputs if (given != x).any()]
     if not any(((a != x) & (a == b)).any() and (a != b).any() for a, b in pairwise(inputs)):
         return False
     latest = [x]
 
     def forgetting(given: Tensor) -> Tensor:
         fresh = given.where(given != latest[0], x)
-        latest[0] = given.clone()
+        latest[0] = given.clone() if (given != x).any() else latest[0]
         return fresh.tanh()
 
     return _watch(answer, forgetting, x).said is False
@@ -175,9 +176,9 @@ def watch_rope_test(answer: Answer, case: Case, accuses: bool) -> Mistake | None
     if accuses and any(count == 1 for count in shifts[1:]) and min([shifts[0], *spreads]) > 1:
         return _found(
             "shifts-one-side",
-            "When you shift the positions, you shift them for only one of the queries and the "
-            "keys. That changes the distances between them, and so it should change the scores. "
-            "Promise 2 is about moving both together.",
+            "You turn only one of the queries and the keys to the shifted positions. Promise 2 is "
+            "that the scores stay the same when both move together. If only one moves, the "
+            "distances change, and the turned vectors themselves always do.",
         )
     if not real.comparisons or real.said is None:
         return None
