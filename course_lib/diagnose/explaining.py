@@ -23,12 +23,12 @@ from course_lib.diagnose.failed_operation import (
     wrong_kind_of_argument,
     wrong_kind_of_number,
 )
-from course_lib.diagnose.first_trouble import first_trouble
+from course_lib.diagnose.first_trouble import first_trouble, same_source_of_nan
 from course_lib.diagnose.inquiry import SHARE, Inquiry
 from course_lib.diagnose.known_mistakes import shows_wrong_value
 from course_lib.diagnose.one_repair import find_repairs, has_right_form, into_form
 from course_lib.diagnose.operations import Operation, leading_to
-from course_lib.diagnose.several_slips import AGAIN, one_of_several
+from course_lib.diagnose.several_slips import one_of_several
 from course_lib.diagnose.symptoms import GENERAL, is_an_effect, is_vague, symptom_of
 
 # These repairs say where to look. The symptom says more about what is wrong.
@@ -87,8 +87,7 @@ def _search(inquiry: Inquiry, trials: list[Trial]) -> Verdict:
         return mistake.verdict(facts)
     symptom = symptom_of(inquiry, trials)
     if not (is_vague(symptom) or is_an_effect(symptom)):
-        mistake = wrong_kind_of_argument(inquiry, shown)
-        return mistake.verdict(facts) if mistake else symptom
+        return symptom
     repairs = find_repairs(inquiry)
     if repair := repairs.whole:
         cause = f"{MENDED} {repair.words}"
@@ -103,15 +102,19 @@ def _search(inquiry: Inquiry, trials: list[Trial]) -> Verdict:
         return verdict
     if mistake := same_crash(inquiry, shown):
         return _hedged(mistake).verdict(facts)
-    if mistake := wrong_kind_of_argument(inquiry, shown) or names_read.never_used(inquiry):
+    if mistake := wrong_kind_of_argument(inquiry, shown):
         return mistake.verdict(facts)
     if not has_right_form(inquiry, shown, trial.outcome):
         repairs = into_form(inquiry.starting_from(trial, budget=SHARE // 2))
         if repair := repairs.whole:
             return refuse(repair.kind, f"{MENDED} {repair.words}", facts)
         if repair := repairs.in_form:
-            return refuse(repair.kind, f"{IN_FORM} {repair.words}", AGAIN, facts)
+            return refuse(symptom.mistake, f"{IN_FORM} {repair.words}", symptom.message)
     if mistake := first_trouble(inquiry, shown):
+        return mistake.verdict(facts)
+    if mistake := names_read.never_used(inquiry):
+        if error:  # the function may simply be unfinished
+            return refuse(symptom.mistake, symptom.message, mistake.message)
         return mistake.verdict(facts)
     if not error and (lines := _lines_in_doubt(inquiry, halves.right_after)):
         lead = "Following your tensors narrows it down. Look here, and at the sizes used here:"
@@ -131,6 +134,7 @@ def _the_only_slip(inquiry: Inquiry) -> Mistake | None:
     trials, lineup = inquiry.trials, inquiry.lineup
     mistake = lineup.the_only_slip(inquiry.exercise.mistakes)
     if not shows_wrong_value(trials[0]):
+        mistake = mistake if mistake and same_source_of_nan(inquiry, mistake) else None
         mistake = mistake or by_traces(inquiry, only_crashes=True)
         return mistake and _hedged(mistake)
     if not (mistake or all(same(trial.got, trial.want, any_dtype=True) for trial in trials)):

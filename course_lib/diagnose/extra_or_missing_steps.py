@@ -43,7 +43,8 @@ def extra_step_mistakes(exercise: Exercise, want: object) -> Iterator[Mistake]:
     def before(step: Function) -> Function:
         return lambda x, *rest: oracle(step(x), *rest)
 
-    for id, words, step in _STEPS:
+    is_a_mask = isinstance(want, Tensor) and want.dtype == torch.bool  # its own square, as 0 and 1
+    for id, words, step in () if is_a_mask else _STEPS:
         yield Mistake(
             f"extra-{id}",
             f"Your result is the wanted one put through one more step: {words}. Compare the end "

@@ -34,6 +34,17 @@ def first_trouble(inquiry: Inquiry, i: int) -> Mistake | None:
     return None
 
 
+def same_source_of_nan(inquiry: Inquiry, mistake: Mistake) -> bool:
+    """All NaNs look alike. So say whether the answer's first comes about as the mistake's does."""
+
+    def why(run: Run) -> str | None:
+        made = (op for op in run.operations if op.is_torch and _shows(_has_nan, op.result))
+        return next(map(_why, made), None)
+
+    theirs = why(inquiry.theirs(0))
+    return not theirs or theirs in (why(inquiry.run_known(wrong, 0)) for wrong in mistake.answers)
+
+
 def _why(op: Operation) -> str:
     handed = list(_tensors(*op.args))
     if not _shows(_has_nan, op.result):
@@ -47,6 +58,8 @@ def _why(op: Operation) -> str:
             f"It starts on this line, where `{op.name}` is given a negative number. That quantity "
             "should never be negative, so is it the one that you think it is?"
         )
+    if op.name == "mul":
+        return "It starts on this line, which multiplies an infinity by 0."
     if _shows(_has_blocked_row, *handed):
         return (
             "It starts on this line, with a row in which every score is blocked, so that there is "
@@ -55,8 +68,6 @@ def _why(op: Operation) -> str:
         )
     if op.name == "div" and len(handed) == 2 and (handed[1] == 0).any():
         return "It starts with 0 / 0 on this line. How did what you divide by come to be 0?"
-    if op.name == "mul" and _shows(lambda t: t.isinf().any(), *handed):
-        return "It starts on this line, which multiplies an infinity by 0."
     return f"The first is made by `{op.name}` on this line. Print what that is given."
 
 

@@ -120,9 +120,8 @@ class Lineup:
         near = [s for other, s in self._by_form.get(form, ()) if abs(other - size) <= 2e-3 * size]
         if not (near and self._is_wrong(0, first)):
             return []
-        blank = is_plain_tensor(first.value) and first.value.numel() > 1 and not first.value.any()
-        if blank and first is not self.trials[0].outcome:  # many a change wipes a result out
-            return []
+        if _is_blank(first.value) and first is not self.trials[0].outcome:
+            return []  # many a change wipes a result out
         return [suspect for suspect in near if self._fits(suspect.answer, 0, first)]
 
     def richer_trial(self) -> Trial | None:
@@ -142,7 +141,16 @@ class Lineup:
         outcomes = list(map(outcome_on, range(len(self.trials)))) if near else []
         scores = [self._score(suspect.answer, outcomes) for suspect in near]
         best = [s for s, score in zip(near, scores, strict=True) if 0 < score == max(scores)]
-        return best[0] if best else None
+        others = ((s.answer, i) for s in best[1:] for i in range(len(outcomes)))
+        # The inputs that would tell these apart may be the very ones that the other slip spoils.
+        if not best or any(self._differ(best[0].answer, *other) for other in others):
+            return None
+        return best[0]
+
+    def _differ(self, wrong: Function, other: Function, i: int) -> bool:
+        outcome = self.outcome(other, i)
+        crashes = outcome.error or self.outcome(wrong, i).error
+        return not (crashes or self._fits(wrong, i, outcome))
 
     def _score(self, wrong: Function, outcomes: list[Outcome]) -> int:
         """Count the inputs on which a wrong answer fits. It is 0 if they are too few to go by."""
@@ -156,6 +164,8 @@ class Lineup:
             idle = any(same(outcome.value, arg) for arg in self.trials[i].case.args)
             if self._is_wrong(i, outcome) and not idle:
                 telling, against = telling + fits, against + (not fits)
+        if against and any(t.isnan().any() for t in tensors_in(outcomes[0].value)):
+            return 0  # the few numbers beside the NaNs may agree by chance
         if is_rich(outcomes[0].value):
             once_is_enough = telling and not (against or self.trials[0].case.about)
             return fitting * bool(once_is_enough or telling >= max(2, against))
@@ -170,6 +180,14 @@ class Lineup:
 
     def _is_wrong(self, i: int, outcome: Outcome) -> bool:
         return is_fingerprint(outcome, self.trials[i].want) and not self._is_right(i, outcome)
+
+
+def _is_blank(value: Any) -> bool:
+    """Say whether a tensor is 0, or the same all over."""
+    if not is_plain_tensor(value) or value.is_complex():
+        return False
+    numbers = value.double().nan_to_num()
+    return len(numbers.unique()) == 1 and (numbers.numel() > 1 or not numbers.any())
 
 
 def _summary(value: Any) -> tuple[Any, float]:

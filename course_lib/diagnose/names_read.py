@@ -35,8 +35,9 @@ def never_used(inquiry: Inquiry) -> Mistake | None:
         return None
     given = inquiry.named(0)
     names = dict(zip(function.__code__.co_varnames, given, strict=False))
+    has_shapes = any(not isinstance(value, int) for value in given.values())
     for name, value in _unread(function, given).items():
-        if not isinstance(value, int):
+        if not (isinstance(value, int) and has_shapes):
             message = f"Your function never uses `{name}`, and the result should depend on it. "
             message += "Is a step missing, or does something else stand in its place?"
             return Mistake(f"{names[name]}-ignored", message, ())

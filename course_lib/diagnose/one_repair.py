@@ -26,13 +26,13 @@ from course_lib.diagnose.operations import (
     leading_to,
     tensors_in,
 )
-from course_lib.diagnose.small_changes import KINDS, small_changes
+from course_lib.diagnose.small_changes import CURVES, KINDS, small_changes
 
 # These can cut a whole slip off, and what is left then looks like a step that is missing.
 DRASTIC = ("step-too-many", "wrong-variable")
 # These can turn an unknown slip into a known one, so they need some sign that they mend it.
 APT_TO_CREATE: tuple[str, ...] = ("wrong-number", "wrong-operator", "wrong-range")
-APT_TO_CREATE += ("arguments-out-of-order", "wrong-subscripts", "wrong-index")
+APT_TO_CREATE += ("arguments-out-of-order", "wrong-subscripts", "wrong-index", "operands-swapped")
 
 
 @dataclass(frozen=True)
@@ -107,11 +107,16 @@ def into_form(inquiry: Inquiry) -> Repairs:
     every, found = range(len(inquiry.trials)), []
     for repair in _worth_trying(inquiry, lambda op: True):
         outcome = cache(partial(repair.outcome, inquiry))
+        outcome(0)
+        made = inquiry.last_made
         formed = (has_right_form(inquiry, i, outcome(i)) for i in every)
         if repair.kind not in DRASTIC and all(formed):
             if all(inquiry.is_right(i, outcome(i)) for i in every):
                 return Repairs(whole=repair)
-            found.append(repair)
+            # Other arguments, or an empty tensor, can give the right shape by luck.
+            lucky = repair.kind == "arguments-out-of-order"
+            if not (lucky or any(not t.numel() for t in tensors_in(*made))):
+                found.append(repair)
     return Repairs(in_form=found[0] if len({repair.op.line for repair in found}) == 1 else None)
 
 
@@ -125,7 +130,8 @@ def _is_a_mend(
     """Make sure that a change has uncovered a known mistake, and has not made it."""
     if any(outcome(i).error and not trial.raised for i, trial in enumerate(inquiry.trials)):
         return False  # its crashes hide the inputs on which that mistake does not fit
-    if repair.kind not in APT_TO_CREATE or repair.op.error:
+    exchanges = repair.kind == "wrong-function" and repair.op.name not in CURVES
+    if repair.op.error or not (exchanges or repair.kind in APT_TO_CREATE):
         return True
     left_out = replace(repair, instead=lambda f, a, k, held: a[0])
     if same(left_out.outcome(inquiry, 0).value, outcome(0).value):
@@ -182,12 +188,12 @@ def first_wrong_step(inquiry: Inquiry) -> Repair | None:
 
     best, most = None, 1
     for repair in _worth_trying(inquiry, starts_right):
+        if repair.copies or (repair.kind, repair.op.name) == ("step-too-many", "getitem"):
+            continue  # to work piece by piece is another way too
         repair.outcome(inquiry, 0)
         made = inquiry.last_made
         inquiry.budget -= len(made)
-        gained = _steps_gained(inquiry, made)
-        gained += bool(gained and repair.op.error)  # that one was on no way at all
-        if gained > most:
+        if (gained := _steps_gained(inquiry, made)) > most:
             # A change can make a later, wrong step do nothing, and is then not itself the slip.
             before = (op.result for op in inquiry.theirs(0).operations if op.own)
             if repair.kind in DRASTIC or variety(made) >= variety(before):

@@ -1,12 +1,16 @@
 """Naming one slip in an answer that no single known mistake explains: the best evidence first."""
 
 from functools import partial
+from itertools import permutations
+from typing import Any
 
 from course_lib.checking.exercise import Function, Mistake
 from course_lib.checking.running import Outcome
+from course_lib.checking.values import same
 from course_lib.checking.verdict import Verdict, refuse
 from course_lib.diagnose.combinations import one_of_a_combination
 from course_lib.diagnose.inquiry import SHARE, Inquiry
+from course_lib.diagnose.names_read import never_used
 from course_lib.diagnose.one_repair import Repair, Repairs, find_repairs, first_wrong_step
 from course_lib.diagnose.operations import Operation
 from course_lib.diagnose.splitting import Halves, split
@@ -14,13 +18,17 @@ from course_lib.diagnose.splitting import Halves, split
 SEVERAL = "There seems to be more than one slip."
 AGAIN = "Mend that, and check again for the next."
 
-# The result as it is, and then with a slip in its very last step undone: undo(got, wanted).
+# The result as it is, and then with a slip at its very end, or in one part, undone.
 _UNDOING: tuple[Function, ...] = (
     lambda got, want: got,
     lambda got, want: got.reshape(want.shape),
     lambda got, want: got.mT,
     lambda got, want: got.movedim(0, -2),
     lambda got, want: (*reversed(got),) if isinstance(got, tuple) else None,
+    lambda got, want: (got[0], *want[1:]) if _in_order(got, want) else None,
+    lambda got, want: (want[0], *got[1:]) if _in_order(got, want) else None,
+    lambda got, want: got[::-1] if isinstance(got, str | list) else None,
+    lambda got, want: got.replace(" ", ""),
 )
 
 
@@ -47,6 +55,8 @@ def one_of_several(inquiry: Inquiry, repairs: Repairs, facts: str) -> tuple[Verd
     if accounted:
         suspect, where = max(accounted, key=lambda pair: inquiry.signs(pair[0].answer))
         return one_among_others(suspect.mistake, facts, where), halves
+    if not any(trial.raised for trial in inquiry.trials) and (mistake := never_used(inquiry)):
+        return mistake.verdict(facts), halves
     if mistake := one_of_a_combination(inquiry):
         return one_among_others(mistake, facts), halves
     if verdict := _partly(repairs, facts):
@@ -90,3 +100,9 @@ def _undone(inquiry: Inquiry, undo: Function, i: int) -> Outcome:
         return trial.outcome if undone is trial.got else Outcome(undone)
     except Exception as error:  # the result is not of a kind that this can be done to
         return Outcome(error=error)
+
+
+def _in_order(got: Any, want: Any) -> bool:
+    """Say whether these are several results, of which none stands in another's place."""
+    places = permutations(range(len(want)), 2)
+    return isinstance(got, tuple) and not any(same(got[i], want[j]) for i, j in places)

@@ -73,7 +73,7 @@ _OPERATORS: dict[str, tuple[Function, ...]] = {
     "gt": (operator.ge, operator.le),
     "ge": (operator.gt, operator.le),
 }
-_CURVES = {"relu", "gelu", "tanh", "sigmoid", "silu", "elu", "leaky_relu", "softplus", "mish"}
+CURVES = {"relu", "gelu", "tanh", "sigmoid", "silu", "elu", "leaky_relu", "softplus", "mish"}
 _MIXED_UP = [
     ("sum", "mean"),
     ("sin", "cos"),
@@ -221,7 +221,7 @@ def _functions(op: Operation) -> Found:
     others = [other for group in _MIXED_UP if name in group for other in group if other != name]
     for f in (getattr(torch, other) for other in others):
         yield "wrong-function", lambda _, a, k, held, f=f: f(*a, **_plain(k))
-    for f in (torch.relu, torch.nn.functional.silu) if name in _CURVES else ():
+    for f in (torch.relu, torch.nn.functional.silu) if name in CURVES else ():
         yield "wrong-function", lambda _, a, k, held, f=f: f(a[0])
     if name in ("mm", "bmm", "dot"):
         yield "wrong-function", lambda f, a, k, held: a[0] @ a[1]
@@ -335,7 +335,7 @@ _NEAR_MISSES: tuple[Function, ...] = (
 
 
 def _tensors(op: Operation, key: int | str, arg: Tensor, variables: dict[str, Any]) -> Found:
-    if arg.dtype == torch.bool and op.name in ("masked_fill", "where", "mul", "any", "all"):
+    if arg.dtype == torch.bool and op.name not in _SIZES | {"invert", "getitem", "unsqueeze"}:
         yield "true-and-false-swapped", _put(key, lambda old, held: ~old)
     if op.name in _PRODUCTS and arg.ndim > 1:
         yield "wrong-way-round", _put(key, lambda old, held: old.mT)

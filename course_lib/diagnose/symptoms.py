@@ -19,6 +19,7 @@ GENERAL = {"wrong-values", "other-error", "broken-property"}
 # These say little about the cause, so the searches for one are worth their time.
 _VAGUE = GENERAL | {"nan", "infinite", "wrong-shape", "wrong-scale", "one-shape-only"}
 _VAGUE |= {"broadcast-shapes", "matmul-shapes", "join-shapes", "reshape-size", "mixed-dtypes"}
+_VAGUE |= {"tensor-as-number"}
 _VAGUE |= {"index-out-of-range", "part-left-at-zero", "scrambled", "leak-across-batch"}
 
 

@@ -124,8 +124,10 @@ def test_transposed_weights_are_another_convention():
 
 
 def test_an_unknown_slip_gets_the_smallest_example_and_a_general_id():
-    verdict = judge_answer(EXERCISE, lambda *args: torch.from_numpy(np.tanh(right(*args).numpy())))
-    lines = verdict.message.splitlines()
+    verdict = judge_answer(
+        EXERCISE, lambda *args: torch.from_numpy(np.arctan(right(*args).numpy()))
+    )
+    lines = verdict.message.partition("\nFollowing your tensors")[0].splitlines()
     assert verdict.mistake == "wrong-values"
     assert [line.split()[0] for line in lines[-6:]] == [*EXERCISE.parameters, "yours", "wanted"]
     assert lines[-3].split() == ["scale", "0.5"]
