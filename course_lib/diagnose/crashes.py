@@ -139,7 +139,8 @@ MEANINGS = (
     (
         "float-for-int",
         r"cannot be interpreted as an integer|must be (?:tuple of )?ints?.*float"
-        r"|indices must be integers.*float|type must be tuple of ints,\s*but got float",
+        r"|slice indices must be integers|indices must be integers.*float"
+        r"|type must be tuple of ints,\s*but got float",
         "A size or an index has to be a whole number. In Python `/` always gives a float, even "
         "for `6 / 2`; `//` gives an int.",
     ),

@@ -25,6 +25,7 @@ from course_lib.diagnose.operations import (
     changed,
     count_distinct,
     leading_to,
+    tensors_in,
 )
 
 # It counts calls to torch, so that a verdict does not depend on the machine's speed.
@@ -175,7 +176,7 @@ class Inquiry:
 
 
 def _least_telling(trial: Trial) -> tuple[bool, ...]:
-    """Special inputs make for coincidences, and so do round numbers."""
+    """Special inputs make for coincidences, and so do round numbers and a single row."""
     is_random = is_rich([leaf for _, leaf in leaves(trial.case.args)])
     return (
         not shows_wrong_value(trial),
@@ -183,6 +184,7 @@ def _least_telling(trial: Trial) -> tuple[bool, ...]:
         trial.raised,
         bool(trial.case.about),
         not is_random,
+        any(t.is_floating_point() and t.squeeze().ndim < 2 for t in tensors_in(trial.case.args[0])),
     )
 
 
