@@ -1,25 +1,31 @@
 """Time every check once torch is loaded: `python benchmarks/check_time.py`.
 
-Each exercise is judged on a right answer, and on a wrong one that no known mistake explains.
-The second is the slow path, because the whole catalogue is tried. Exits with 1 if a check is over
-the limit in processor time, which another busy program disturbs far less than the clock.
+Each exercise is judged on a right answer, and on a wrong one that no known mistake explains. Then
+come the tests' rough answers, whose several slips keep the searches busy. Exits with 1 if a check
+is over the limit in processor time, which another busy program disturbs far less than the clock.
 """
 
 import inspect
+import math
+import re
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 
 from course_lib import judge
 from course_lib.course import open_course
 from course_lib.linker import build
 
 COURSE = open_course([])
-LIMIT = 0.3  # seconds
+ROUGH = Path(__file__).parents[1] / "tests/exercises/rough_answers.txt"
+LIMIT = 1.0  # seconds
 REPEATS = 5
 
 
@@ -27,6 +33,13 @@ def own_copy(function: Callable[..., Any]) -> Callable[..., Any]:
     """The same code as a learner's would be: not the reference itself, and watched line by line."""
     scope = {**function.__globals__, "__name__": "__main__"}
     return build(function.__name__, inspect.getsource(function), scope)
+
+
+def rough_answers() -> Iterator[tuple[str, Callable[..., Any]]]:
+    text = re.sub(r"(?s)«\d¦(.*?)¦.*?»", r"\1", ROUGH.read_text(encoding="utf-8"))
+    for name, source in re.findall(r"(?ms)^--- (\w+)[^\n]*\n(.*?)(?=^--- |\Z)", text):
+        scope = {**COURSE.originals(before=name), "__name__": "__main__"}
+        yield name, build(name, source, scope | {"torch": torch, "F": F, "math": math, "np": np})
 
 
 def spoil(value: Any) -> Any:
@@ -63,6 +76,12 @@ def main() -> int:
         wrong = measure(name, lambda *args, answer=answer: spoil(answer(*args)), passes=False)
         slowest[name] = max(right[1], wrong[1])
         print(f"{name:<24}{right[0]:>12.3f}{right[1]:>8.3f}{wrong[0]:>14.3f}{wrong[1]:>8.3f}")
+    rough = [(name, measure(name, answer, passes=False)[1]) for name, answer in rough_answers()]
+    median = statistics.median(seconds for _, seconds in rough)
+    print(f"{len(rough)} rough answers: the median is {median:.3f} s of processor time.")
+    print(f"The slowest right or spoiled answer: {max(slowest.values()):.3f} s.")
+    for name, seconds in rough:
+        slowest[name] = max(slowest[name], seconds)
     name = max(slowest, key=slowest.__getitem__)
     print(f"Slowest: {name}, {slowest[name]:.3f} s of processor time. The limit is {LIMIT} s.")
     return int(slowest[name] > LIMIT)

@@ -51,6 +51,9 @@ class Downstream:
     examine: Callable[..., Verdict | None] | None = None
 
 
+WRITTEN_OUT = "(This is the step that `{}` does, and you may call that.)"
+
+
 @dataclass(frozen=True)
 class Mistake:
     """A known slip, and wrong answers that make it. It explains a failure, and never causes one."""
@@ -66,7 +69,7 @@ class Mistake:
 
     def inherited_from(self, step: str) -> "Mistake":
         """Word it for a later exercise, in which that step may be written out again."""
-        note = f"(This is the step that `{step}` does, and you may call that.)"
+        note = WRITTEN_OUT.format(step)
         return self if self.origin else replace(self, message=f"{self.message} {note}", origin=step)
 
     def verdict(self, *details: str) -> Verdict:

@@ -132,9 +132,10 @@ MEANINGS = (
         r"|must be a matrix|tuple index out of range|number of dimensions in the tensor input"
         r"|number of subscripts in the equation|expects a tensor with <= 2|1D tensors expected"
         r"|must have the same number of dimensions",
-        "That line expects a different number of axes, or of values, from what it got. Where a "
-        "docstring says `...`, any number of axes may come first, so count from the end: -1 is "
-        "the last axis and -2 the one before.",
+        "That line expects a different number of axes, or of values, from what it got. Compare it "
+        "with the shapes above. Where a docstring says `...`, any number of axes may come first. "
+        "Then read sizes and axes from the end, with -1 for the last, start an index or an "
+        "`einsum` with `...`, and use `@` in place of `mm` or `bmm`.",
     ),
     (
         "float-for-int",

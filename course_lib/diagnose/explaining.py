@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from course_lib.checking.deciding import decide, guarded
-from course_lib.checking.exercise import Exercise, Mistake
+from course_lib.checking.exercise import WRITTEN_OUT, Exercise, Mistake
 from course_lib.checking.isolation import isolated
 from course_lib.checking.running import Answer
 from course_lib.checking.trials import Crash, Trial, first_failure
@@ -19,6 +19,7 @@ from course_lib.diagnose import names_read
 from course_lib.diagnose.crashes import explain_exception, report
 from course_lib.diagnose.failed_operation import (
     by_traces,
+    linear_transposes,
     same_crash,
     wrong_kind_of_argument,
     wrong_kind_of_number,
@@ -58,6 +59,8 @@ def explain(verdict: Verdict, answer: Answer, seed: int, earlier: Sequence[Exerc
     with isolated(seed + 1):  # an answer that draws random numbers must not draw the same again
         cause = guarded(search) if verdict.status == "not yet" else verdict
     message = cause.message
+    for step in names_read.steps_called(answer, earlier):
+        message = message.replace(WRITTEN_OUT.format(step), f"(Look at what you hand to `{step}`.)")
     if inspect.isclass(answer.exercise.oracle):
         message = re.sub(r"\b([Yy]our) function\b", r"\1 code", message)
     if answer.exercise.use and verdict.evidence:
@@ -102,7 +105,7 @@ def _search(inquiry: Inquiry, trials: list[Trial]) -> Verdict:
         return verdict
     if mistake := same_crash(inquiry, shown):
         return _hedged(mistake).verdict(facts)
-    if mistake := wrong_kind_of_argument(inquiry, shown):
+    if mistake := wrong_kind_of_argument(inquiry, shown) or linear_transposes(inquiry, shown):
         return mistake.verdict(facts)
     if not has_right_form(inquiry, shown, trial.outcome):
         repairs = into_form(inquiry.starting_from(trial, budget=SHARE // 2))

@@ -66,6 +66,16 @@ def wrong_kind_of_argument(inquiry: Inquiry, i: int) -> Mistake | None:
     return None
 
 
+def linear_transposes(inquiry: Inquiry, i: int) -> Mistake | None:
+    for op in inquiry.theirs(i).failed[-1:]:
+        shapes = [t.shape for t in tensors_in(*op.args)] if op.name == "linear" else []
+        if len(shapes) > 1 and shapes[0][-1:] == shapes[1][:1] != shapes[1][-1:]:
+            message = "torch's `linear` wants its weight as (out, in), and transposes it. The "
+            message += "one that you hand it is (in, out), ready to stand on the right of `@`."
+            return Mistake("linear-transposes", message, ())
+    return None
+
+
 def _kind(value: object) -> str:
     if isinstance(value, Real) or (isinstance(value, Tensor) and not value.ndim):
         return "a number"

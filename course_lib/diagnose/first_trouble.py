@@ -16,7 +16,8 @@ Sign = Callable[[Tensor], object]
 def first_trouble(inquiry: Inquiry, i: int) -> Mistake | None:
     run = inquiry.theirs(i)
     # Elsewhere it may be harmless, as the start of a `cat` is.
-    ends_empty = _shows(_is_empty, run.outcome.value, *(op.args for op in run.failed))
+    stopped = [*run.failed, *filter(None, [_origin(run, _has_nan)])]
+    ends_empty = _shows(_is_empty, run.outcome.value, *(op.args for op in stopped))
     expected = _shows(_is_empty, *run.given.values(), inquiry.trials[i].want)
     if ends_empty and not expected and (op := _origin(run, _is_empty)):
         shape = tuple(next(t for t in _tensors(op.result) if _is_empty(t)).shape)

@@ -134,7 +134,7 @@ def _misuses(call: Call) -> Iterator[Mistake]:
     yield Mistake(
         f"{name}-left-out",
         f"Your result is what comes of leaving out the step that `{name}` does, in at least one "
-        "place. If the step is there, is its outcome kept under a name, and is that name used?",
+        "place. If the step is there, does it come at the right point, and is its outcome used?",
         (lambda x, *rest: x,),
     )
     yield Mistake(

@@ -2,20 +2,21 @@
 
 import dis
 import inspect
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any
 
 from torch import Tensor
 
-from course_lib.checking.exercise import Function, Mistake
+from course_lib.checking.exercise import Exercise, Function, Mistake
 from course_lib.checking.frames import quote
 from course_lib.checking.running import Answer
 from course_lib.checking.values import same
 from course_lib.checking.verdict import Verdict, refuse
 from course_lib.diagnose.inquiry import Inquiry
 from course_lib.diagnose.known_mistakes import is_rich
-from course_lib.diagnose.operations import holding, tensors_in
+from course_lib.diagnose.operations import MAX_NOTED, arguments_read, holding, tensors_in
 
 
 def in_place_of_an_argument(answer: Answer, given: dict[str, Any]) -> Verdict | None:
@@ -38,10 +39,28 @@ def never_used(inquiry: Inquiry) -> Mistake | None:
     has_shapes = any(not isinstance(value, int) for value in given.values())
     for name, value in _unread(function, given).items():
         if not (isinstance(value, int) and has_shapes):
-            message = f"Your function never uses `{name}`, and the result should depend on it. "
-            message += "Is a step missing, or does something else stand in its place?"
-            return Mistake(f"{names[name]}-ignored", message, ())
+            return _ignored(name, names[name])
+    run = inquiry.theirs(0)
+    read = arguments_read(run.operations)
+    for path in run.given if not run.outcome.error and len(run.operations) < MAX_NOTED else ():
+        key = re.fullmatch(r'\w+\["(\w+)"\]', path)
+        if key and isinstance(run.given[path], Tensor) and path not in read:
+            return _ignored(path, key[1])
     return None
+
+
+def _ignored(written: str, name: str) -> Mistake:
+    message = f"Your function never uses `{written}`, and the result should depend on it. "
+    message += "Is a step missing, or does something else stand in its place?"
+    return Mistake(f"{name}-ignored", message, ())
+
+
+def steps_called(answer: Answer, earlier: Sequence[Exercise]) -> list[str]:
+    if not inspect.isfunction(answer.function):
+        return []
+    steps = _instructions(answer.function.__code__)
+    names = {step.argval for _, step in steps if step.opname == "LOAD_GLOBAL"}
+    return [exercise.name for exercise in earlier if exercise.name in names]
 
 
 def _unread(function: Function, given: dict[str, Any]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ AGAIN = "Mend that, and check again for the next."
 # The result as it is, and then with a slip at its very end, or in one part, undone.
 _UNDOING: tuple[Function, ...] = (
     lambda got, want: got,
-    lambda got, want: got.reshape(want.shape),
+    lambda got, want: got.reshape(want.shape) if got.ndim != want.ndim else None,
     lambda got, want: got.mT,
     lambda got, want: got.movedim(0, -2),
     lambda got, want: (*reversed(got),) if isinstance(got, tuple) else None,
@@ -88,7 +88,7 @@ def _by_repair(repair: Repair, effect: str, facts: str) -> Verdict:
 
 
 def _shows_at(op: Operation) -> str:
-    return f"It has happened by the end of this line:\n{op.line}"
+    return f"Look at this line, at what leads to it, and at the step after it:\n{op.line}"
 
 
 def _undone(inquiry: Inquiry, undo: Function, i: int) -> Outcome:

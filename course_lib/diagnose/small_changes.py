@@ -50,8 +50,8 @@ KINDS = {
     "for every token, and with no `num_classes` it counts only up to the largest id that it sees.",
     "wrong-range": "the `range` on this line counts to another place. How many turns should the "
     "loop take, and which should be the first and the last?",
-    "wrong-number": "a number on this line ({number}) is exchanged for another. Where does it "
-    "come from, and is it what the formula has there?",
+    "wrong-number": "a number that this line uses, here {number}, is exchanged for another. "
+    "Where does it come from, and is it what the formula has there?",
     "wrong-sign": "something on this line has the opposite sign. Look for a minus too many or "
     "too few.",
     "axis-missing": "a tensor on this line is given one more axis, of size 1, so that it lines up "

@@ -95,7 +95,8 @@ def _beyond_doubt(
     """
     theirs, right = inquiry.theirs(0), inquiry.right(0)
     crashed = theirs.outcome.error is not None
-    for cut, suspect in reversed(found):
+    sure: dict[str, Find] = {}
+    for cut, suspect in found:
         used = arguments_read(leading_to([cut.theirs]))
         if (
             used
@@ -106,8 +107,8 @@ def _beyond_doubt(
             and inquiry.signs(suspect.answer) > 1
         ):
             first = next(c for c, other in found if other.mistake is suspect.mistake)
-            return Find(suspect, first.theirs)
-    return None
+            sure[suspect.mistake.id] = Find(suspect, first.theirs)
+    return sure.popitem()[1] if len(sure) == 1 else None
 
 
 def _is_added_to(run: Run, op: Operation) -> bool:

@@ -54,7 +54,9 @@ def _wrong_type(got: Any, want: Any) -> Verdict:
             "wrong-keys", "Your dict's keys are not those that the docstring names.", rows
         )
     wanted = describe.kind(want) + (f" ({len(want)} of them)" if isinstance(want, tuple) else "")
-    if callable(got):
+    if isinstance(want, tuple) and isinstance(got, tuple):
+        advice = f"Yours has {len(got)}. Is one missing, or are some in brackets of their own?"
+    elif callable(got):
         advice = "Was a function or method named, but not called with brackets?"
     elif isinstance(want, Tensor) and isinstance(got, list):
         advice = (

@@ -542,8 +542,9 @@ ATTENTION = Exercise(
         holds(
             _is_a_mix,
             "A query's result should be a weighted average of the values that it may look at, so "
-            "it has to lie between the smallest and the largest of them. Yours does not. Does "
-            "each row of weights add up to 1, with nothing on a blocked key?",
+            "it has to lie between the smallest and the largest of them. Yours does not. So "
+            "either the weights are not shares among the allowed keys, or the sum does not take "
+            "each key's value, times that key's weight, exactly once.",
         ),
         separate_sequences("q"),
     ),
@@ -736,8 +737,9 @@ SEES_FUTURE.mistake(
 )
 SEES_FUTURE.mistake(
     "misses-middle",
-    "A layer that leaks at one position in the middle slipped through. Trying one place is not "
-    "enough. Does every position get its turn at being changed, before you return False?",
+    "A layer that leaks at one position in the middle slipped through. Every position needs its "
+    "turn at being changed, and a difference at any one turn has to decide the result, whatever "
+    "the other turns find.",
     _leak_test(changed=lambda n: [n - 1]),
     _leak_test(changed=lambda n: [1]),
 )

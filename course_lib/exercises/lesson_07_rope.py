@@ -183,8 +183,9 @@ ROPE = Exercise(
         holds(
             lambda turned, x, *_: torch.allclose(turned.norm(dim=-1), x.norm(dim=-1), rtol=1e-3),
             "Your vectors come out with different lengths from those that went in, and a turn "
-            "never changes a length. Do both numbers of a pair use the same angle, and is there "
-            "exactly one minus sign between the two formulas?",
+            "never changes a length. That takes three things: each number is in exactly one pair, "
+            "both numbers of a pair use the same angle, and the two formulas have exactly one "
+            "minus sign between them.",
         ),
         separate_sequences("x"),
         separate_rows("x"),
@@ -382,9 +383,9 @@ ROPE.mistake(
 )
 ROPE.mistake(
     "positions-shifted",
-    "Your positions are shifted from those that you are given. A token at position 0 should not "
-    "turn at all, and one at position 2 should turn by twice its speed, wherever it stands in the "
-    "tensor.",
+    "Every token is turned as if its position were out by the same amount. Print the positions "
+    "that you use: where do they start, and where does that number come from? Only a token at "
+    "position 0 should not turn at all.",
     _at(lambda at: at + 1),
     _at(lambda at: at - 1),
     _at(lambda at: at - at[0]),

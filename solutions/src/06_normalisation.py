@@ -37,6 +37,8 @@ roadmap("06")
 #
 # Here is the model of lesson 05. Today we will try several kinds of step around each layer, so `model_with` takes the step as an argument, and also a `finish` to apply before the head.
 # Each comes with a vector called a `gain`, which we ignore for now.
+#
+# These experiments drive attention scores into the hundreds. If your attention passed *with a caution* about a softmax that comes before the mask, mend it first in lesson 03 or 04. Otherwise you will see `nan` (not a number) here, even with a norm.
 
 # %%
 short_lab = Lab(load, context=16)
@@ -224,7 +226,8 @@ with torch.no_grad():
     }
 
 print("at the top:", ", ".join(f"{name} {size[-1]:,.1f}" for name, size in sizes.items()))
-assert not sizes["no norm"][-1] < 20 * sizes["pre-norm"][-1] and sizes["pre-norm"][-1] > 2
+assert not sizes["no norm"][-1] < 20 * sizes["pre-norm"][-1]  # `not <` lets a nan through
+assert sizes["pre-norm"][-1] > 2
 plot.lines(
     range(13),
     sizes,
@@ -236,8 +239,6 @@ plot.lines(
 
 # %% [markdown]
 # With pre-norm the stream does grow, but only by adding an update of a fixed size each time. It no longer feeds on itself. Since it does not end at size 1, a pre-norm model has one **final norm**, just before the head.
-#
-# (Does your line for no norm stop early, with `nan` at the top? Its attention scores pass 1,000. That is too much for an attention that masks *after* its softmax, as the caution under its check explains.)
 #
 # Here is the explorer from lesson 05, with one more switch.
 #

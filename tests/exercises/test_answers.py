@@ -1,4 +1,4 @@
-"""Answers written as a learner would write them, in the two text files beside this one."""
+"""Answers written as a learner would write them, in the text files beside this one."""
 
 import inspect
 import re
@@ -48,6 +48,45 @@ def test_a_wrong_answer_is_refused_by_name(name, heading, source, define):
         assert re.match(r"  \S|\S", line), line
 
 
+SQUARES = "s = (x * x).mean(-1, keepdim=True) + eps"
+
+
+def mended(source, count):
+    """Mend the slips whose numbers go up to this."""
+    slip = r"«(\d)¦(.*?)¦(.*?)»"
+    return re.sub(slip, lambda m: m[3] if int(m[1]) <= count else m[2], source, flags=re.DOTALL)
+
+
+@pytest.mark.parametrize(("name", "heading", "source"), read("rough_answers.txt"))
+def test_each_slip_is_named_once_the_one_before_is_mended(name, heading, source, define):
+    wanted = [*heading.split(), None]
+    verdicts = [judge(name, define(name, mended(source, n))) for n in range(len(wanted))]
+    assert [verdict.mistake for verdict in verdicts] == wanted
+    assert verdicts[-1].passed
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "said", "line"),
+    [
+        ("rms_norm", "s = x.cumsum(-1) + eps; return x / s.sqrt() * gain.tanh()", "negative", 2),
+        ("rms_norm", f"{SQUARES}\n r = 2 - s.erf()\n return x * r * gain", "narrows it down", 3),
+        ("embed", "rows = table[len(table) * 2 :]\n return rows.erf()[ids].sin()", "nothing in", 2),
+    ],
+)
+def test_an_unknown_slip_is_followed_to_its_line(name, source, said, line, cell):
+    parameters = ", ".join(COURSE.exercises[name].parameters)
+    message = judge(name, cell(f"def {name}({parameters}):\n {source}")[name]).message
+    assert f"in {name}, line {line}:" in message.partition(said)[2], message
+
+
+def test_an_answer_that_calls_a_step_is_not_told_to_call_it(define):
+    source = """def attention(q, k, v, mask):
+    return attention_weights(q * q.shape[-1] ** 0.5, k, mask) @ v"""
+    verdict = judge("attention", define("attention", source))
+    assert verdict.mistake == "scale-missing"
+    assert "(Look at what you hand to `attention_weights`.)" in verdict.message
+
+
 @pytest.mark.parametrize("name", COURSE.exercises)
 def test_the_reference_passes_as_source_and_is_refused_as_itself(name, define):
     original = getattr(reference, name)
@@ -67,6 +106,13 @@ def test_a_stub_is_not_written(name, define):
 def test_a_missing_return_is_noticed(name):
     verdict = judge(name, lambda *args: None)
     assert verdict.mistake == "no-return"
+
+
+@pytest.mark.parametrize("name", COURSE.exercises)
+@pytest.mark.parametrize("body", ["raise OSError", "return object()", "return torch.ones(1, 1, 1)"])
+def test_every_refusal_has_an_id(name, body, define):
+    verdict = judge(name, define(name, f"def {name}(*args):\n    {body}"))
+    assert re.fullmatch(r"[\w-]+", verdict.mistake or "")
 
 
 def test_an_unknown_exercise_gets_a_suggestion():

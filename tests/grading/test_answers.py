@@ -144,7 +144,7 @@ NOTEBOOKS = {
     "magic inside": ({"softmax": first("!echo hello\ndisplay(scores)")}, None),
     "draws": ({"softmax": first("assert plot.heatmap")}, None),
     "input beside it": ({"softmax": f"name = input()\n{RIGHT}input()"}, None),
-    "input inside": ({"softmax": first("input()")}, "not yet"),
+    "input inside": ({"softmax": first("input()")}, "other-error"),
     "folder changed": (
         {"softmax": ["import os\nos.chdir('nowhere')\n%cd ..", first("os.chdir('..')")]},
         None,
@@ -178,7 +178,10 @@ NOTEBOOKS = {
     "segmentation fault": ({"softmax": first("import ctypes\nctypes.string_at(0)")}, "crash"),
     "interrupts itself": ({"softmax": first("raise KeyboardInterrupt")}, "crash"),
     "dies, then mended": ({"softmax": [RIGHT, first(DIES)]}, None),
-    "unprintable error": ({"softmax": first("raise ValueError('\\ud800<b>' * 9999)")}, "not yet"),
+    "unprintable error": (
+        {"softmax": first("raise ValueError('\\ud800<b>' * 9999)")},
+        "other-error",
+    ),
 }
 
 
