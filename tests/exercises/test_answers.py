@@ -69,7 +69,7 @@ def test_each_slip_is_named_once_the_one_before_is_mended(name, heading, source,
     ("name", "source", "said", "line"),
     [
         ("rms_norm", "s = x.cumsum(-1) + eps; return x / s.sqrt() * gain.tanh()", "negative", 2),
-        ("rms_norm", f"{SQUARES}\n r = 2 - s.erf()\n return x * r * gain", "narrows it down", 3),
+        ("rms_norm", f"{SQUARES}\n r = 2 - s.erf()\n return x / r * gain", "narrows it down", 3),
         ("embed", "rows = table[len(table) * 2 :]\n return rows.erf()[ids].sin()", "nothing in", 2),
     ],
 )
