@@ -21,7 +21,7 @@ _NO_MEMORY = re.compile(r"^MemoryError|can't allocate memory|not enough memory|U
 def check_downstream(answer: Answer, cases: list[Downstream], passed: Verdict) -> Verdict:
     """Return the first refusal, or else the verdict so far, with at most one caution added."""
     answer = replace(answer, calls=[], budget=BUDGET)
-    for later in sorted(cases, key=lambda later: later.mistake is None):
+    for later in sorted(cases, key=lambda later: (later.mistake is None, not later.reminder)):
         if not (seen := _what_goes_wrong(answer, later)):
             continue
         unless = f"one that has {later.case.about}"
@@ -30,7 +30,8 @@ def check_downstream(answer: Answer, cases: list[Downstream], passed: Verdict) -
                 f"Caution: it passes, but it does not hold up on an input that has "
                 f"{later.case.about}. {later.why} {later.look}"
             )
-            return replace(passed, message=f"{passed.message}\n{caution}", cautioned=True)
+            message = f"{passed.message}\n{caution}"
+            return replace(passed, message=message, cautioned=True, reminder=later.reminder)
         lead = f"Your function is right on small, ordinary inputs, but not on {unless}. {later.why}"
         verdict = refuse(later.mistake, lead, later.look, seen)
         return replace(verdict, flaw=f"Right on small inputs, but not on {unless}")

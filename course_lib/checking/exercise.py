@@ -49,6 +49,7 @@ class Downstream:
     look: str  # the likely place to look
     # Replaces the comparison with the oracle: examine(an Answer, the case) gives any refusal.
     examine: Callable[..., Verdict | None] | None = None
+    reminder: str = ""  # for a caution that does matter in some lesson: `load` repeats this
 
 
 WRITTEN_OUT = "(This is the step that `{}` does, and you may call that.)"

@@ -24,6 +24,7 @@ class Verdict:
     # If it failed although its values on the small cases are right: what is wrong, in a few words.
     flaw: str = ""
     cautioned: bool = False  # it passed, and the message ends in a caution
+    reminder: str = ""  # of that caution, if a later lesson is affected
 
 
 class Refused(Exception):

@@ -8,6 +8,7 @@ from course_lib.checking.describe import headline
 from course_lib.checking.exercise import Case
 from course_lib.checking.frames import own_line, signature, steps
 from course_lib.checking.running import Answer
+from course_lib.checking.values import leaves
 from course_lib.checking.verdict import Verdict, refuse
 
 # The id, a pattern for the error's text, and its meaning. {0} and {1} are the pattern's groups.
@@ -299,7 +300,8 @@ def explain_exception(answer: Answer, case: Case, error: BaseException, lead: st
             f"The check calls `{exercise.name}({', '.join(exercise.parameters)})`, and your "
             "function does not take those arguments. Keep the `def` line as the lesson gave it.",
         )
-    mistake, meaning = _misplaced_float(answer, case, error) or _meaning(answer, case, error)
+    found = _misplaced_float(answer, case, error) or _misplaced_key(answer, case, error)
+    mistake, meaning = found or _meaning(answer, case, error)
     return refuse(
         mistake,
         lead or "Your function stopped with an error.",
@@ -336,6 +338,29 @@ def _misplaced_float(answer: Answer, case: Case, error: BaseException) -> tuple[
                 return "arguments-out-of-order", (
                     f"`{frame.f_code.co_name}` received your `{other}` as its `{count}`. Compare "
                     "the call with its `def` line, one argument at a time."
+                )
+    return None
+
+
+def _misplaced_key(answer: Answer, case: Case, error: BaseException) -> tuple[str, str] | None:
+    """Find a missing key one level down in an argument, or among a dict's values."""
+    if not (isinstance(error, KeyError) and error.args and type(error.args[0]) in (int, str)):
+        return None
+    key = error.args[0]
+    for path, _ in leaves(answer.exercise.named(case.args)):
+        owner = path.removesuffix(f'["{key}"]')
+        if owner != path and "[" in owner:
+            return "missing-key", (
+                f"{key!r} is a key of the inner dicts, such as `{owner}`. That line is given "
+                "another dict, perhaps the outer one. Which do you pass?"
+            )
+    for step in steps(error)[1:]:
+        for name, held in step.tb_frame.f_locals.items():
+            values = held.values() if isinstance(held, dict) and key not in held else ()
+            if any(type(value) is type(key) and value == key for value in values):
+                return "missing-key", (
+                    f"{key!r} is one of the values of `{name}`, and not one of its keys. So that "
+                    "dict is the wrong way round for this look-up."
                 )
     return None
 

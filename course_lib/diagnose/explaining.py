@@ -113,6 +113,8 @@ def _search(inquiry: Inquiry, trials: list[Trial]) -> Verdict:
             return refuse(repair.kind, f"{MENDED} {repair.words}", facts)
         if repair := repairs.in_form:
             return refuse(symptom.mistake, f"{IN_FORM} {repair.words}", symptom.message)
+    if mistake := by_traces(inquiry, only_crashes=False, once=True):
+        return _hedged(mistake).verdict(facts)
     if mistake := first_trouble(inquiry, shown):
         return mistake.verdict(facts)
     if mistake := names_read.never_used(inquiry):

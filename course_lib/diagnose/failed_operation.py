@@ -11,6 +11,7 @@ from course_lib.checking.describe import headline
 from course_lib.checking.exercise import Mistake
 from course_lib.checking.values import same
 from course_lib.diagnose.inquiry import Inquiry
+from course_lib.diagnose.known_mistakes import is_rich
 from course_lib.diagnose.operations import (
     Operation,
     Run,
@@ -124,7 +125,7 @@ def _subscripts(op: Operation) -> str:
     return str(op.args[0]) if op.name == "einsum" else ""
 
 
-def by_traces(inquiry: Inquiry, only_crashes: bool) -> Mistake | None:
+def by_traces(inquiry: Inquiry, only_crashes: bool, once: bool = False) -> Mistake | None:
     """Name a slip by a tensor that nothing else makes: what comes of it depends on the style."""
 
     def made(mistake: Mistake, i: int, traces: list[Any]) -> bool:
@@ -144,6 +145,8 @@ def by_traces(inquiry: Inquiry, only_crashes: bool) -> Mistake | None:
             if mistake.traces and (trial.raised if only_crashes else not trial.right)
             if (traces := mistake.traces(*trial.case.args))
         ]
-        if telling and all(made(mistake, *pair) for pair in telling):
+        # Another slip may hide the traces at times, so once is enough if it cannot be by chance.
+        enough = any if once and is_rich([t for _, t in telling]) else all
+        if telling and enough(made(mistake, *pair) for pair in telling):
             return mistake
     return None

@@ -89,9 +89,12 @@ def find_repairs(inquiry: Inquiry) -> Repairs:
             mended = sum(right) - sum(before)
             only_crashes = all(now or outcome(i).error for i, now in enumerate(right))
             sure = mended > 1 or (only_crashes and is_rich(outcome(0).value))
+            # What is left out may be there to keep large numbers in hand.
+            results = tensors_in(*(outcome(i).value for i in range(count)))
+            sure = sure and not (repair.kind in DRASTIC and any(t.isnan().any() for t in results))
             if sure and all(now or not then for now, then in zip(right, before, strict=True)):
                 found.partly.append((mended, repair))
-        elif repair.kind in DRASTIC or not (misshapen or has_right_form(inquiry, 0, first)):
+        elif not (misshapen or has_right_form(inquiry, 0, first)):
             continue
         elif (left := inquiry.lineup.identify(outcome)) and _is_a_mend(
             inquiry, repair, left, outcome, made
@@ -130,6 +133,9 @@ def _is_a_mend(
     """Make sure that a change has uncovered a known mistake, and has not made it."""
     if any(outcome(i).error and not trial.raised for i, trial in enumerate(inquiry.trials)):
         return False  # its crashes hide the inputs on which that mistake does not fit
+    if repair.kind in DRASTIC:
+        ordinary = (i for i, t in enumerate(inquiry.trials) if not (t.right or t.case.about))
+        return any(inquiry.is_right(i, outcome(i)) for i in ordinary)
     exchanges = repair.kind == "wrong-function" and repair.op.name not in CURVES
     if repair.op.error or not (exchanges or repair.kind in APT_TO_CREATE):
         return True

@@ -23,6 +23,7 @@ _UNDOING: tuple[Function, ...] = (
     lambda got, want: got,
     lambda got, want: got.reshape(want.shape) if got.ndim != want.ndim else None,
     lambda got, want: got.mT,
+    lambda got, want: got.transpose(0, 1) if got.shape != want.shape else None,
     lambda got, want: got.movedim(0, -2),
     lambda got, want: (*reversed(got),) if isinstance(got, tuple) else None,
     lambda got, want: (got[0], *want[1:]) if _in_order(got, want) else None,

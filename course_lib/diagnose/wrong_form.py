@@ -66,7 +66,10 @@ def _wrong_type(got: Any, want: Any) -> Verdict:
     elif isinstance(want, Tensor) and isinstance(got, tuple):
         advice = "The next step needs one tensor. Look at what follows `return`."
     elif isinstance(want, Tensor):
-        advice = "Training needs a tensor, because only a tensor remembers how it was computed."
+        advice = (
+            "Training needs a tensor, because only a tensor remembers how it was computed. "
+            "`.item()`, `float`, NumPy and the functions of `math` all give back something else."
+        )
     elif isinstance(want, int) and isinstance(got, float):
         advice = "In Python `/` always gives a float; `//` gives an int."
     else:

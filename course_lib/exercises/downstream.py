@@ -289,6 +289,7 @@ def _attending(draw: Draw, arrange: Arrange, *, in_lesson_06: bool = False) -> C
         "round to 0, and sharing them out again is 0 / 0.",
         "Blocking the scores before softmax avoids that."
         + " Change it before lesson 06, whose experiments have such scores." * in_lesson_06,
+        reminder="Its softmax comes before the mask, which gives NaN in lesson 06." * in_lesson_06,
     )
     yield Downstream(
         near(20_000, (-1, -1, -1), "scores near -20,000"),

@@ -91,6 +91,7 @@ def examine_training(answer: Answer, cases: list[Case]) -> Verdict:
             "no-return" if got.returned[0] is None else "wrong-type",
             "Your function should return the loss as a Python float, and it returned "
             f"{describe.kind(got.returned[0])}.",
+            "A method needs its brackets to be called." * callable(got.returned[0]),
         )
     # The first loss shows a slip in measuring it, and the weights show one in moving them.
     for part in (lambda run: run.returned[0], lambda run: run.weights):

@@ -61,6 +61,12 @@ SHIFT_TARGETS.mistake(
     lambda ids: (ids, ids),
 )
 SHIFT_TARGETS.mistake(
+    "targets-shifted-backwards",
+    "Each of your targets is the token before its input. It should be the one after. Which way do "
+    "you shift?",
+    lambda ids: (ids[..., :-1], ids.roll(1, -1)[..., :-1]),
+)
+SHIFT_TARGETS.mistake(
     "shifts-first-axis",
     "You slice the first axis. That is right for one sequence, but in a batch it drops whole "
     "sequences. The tokens lie along the last axis.",
@@ -437,7 +443,8 @@ TIED_HEAD = Exercise(
 TIED_HEAD.mistake(
     "table-not-transposed",
     "You take dot products with the table's columns. Each token's vector is a row, and a matrix "
-    "product uses the columns of its right-hand side. Which way round must the table be?",
+    "product uses the columns of its right-hand side. The table has to be transposed, and a "
+    "`reshape` does not do that.",
     lambda x, table: x @ table,
     lambda x, table: x @ table.reshape(table.shape[::-1]),
 )

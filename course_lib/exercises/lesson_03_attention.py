@@ -11,6 +11,9 @@ from course_lib import reference as ref
 from course_lib.checking import Case, Draw, Exercise, case
 from course_lib.checking.exercise import Function
 from course_lib.checking.properties import holds, separate_sequences
+from course_lib.checking.running import Answer
+from course_lib.checking.values import same
+from course_lib.checking.verdict import Verdict, refuse
 from course_lib.course import Lesson
 from course_lib.exercises import downstream
 from course_lib.exercises.inheriting import inherit
@@ -525,6 +528,24 @@ def _is_a_mix(result: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> 
     return bool(((lowest - 1e-3 <= result) & (result <= highest + 1e-3)).all())
 
 
+def _reads_later_keys(answer: Answer, case: Case) -> Verdict | None:
+    """With no mask and equal scores, the first query has to take in the last value."""
+    q, k, v, mask = case.args
+    nudged = v.clone()
+    nudged[..., -1, :] += 1 + v.abs().max()
+    before, after = (answer.call((0 * q, k, given, mask | True)).value for given in (v, nudged))
+    if not (isinstance(before, Tensor) and isinstance(after, Tensor)):
+        return None
+    if not same(before[..., 0, :], after[..., 0, :]):
+        return None
+    return refuse(
+        "later-keys-ignored",
+        "With a mask that allows every key, your first query still takes nothing from the last "
+        "value. Only the mask decides what a query may look at, and it need not be causal. Does "
+        "each query's sum run over all the keys, and take each key's own value?",
+    )
+
+
 ATTENTION = Exercise(
     ref.attention,
     points=2,
@@ -539,6 +560,7 @@ ATTENTION = Exercise(
     downstream=downstream.attention,
     axes={**ATTENTION_WEIGHTS.axes, "v": "..., Tk, Dv", "return": "..., Tq, Dv"},
     properties=(
+        _reads_later_keys,
         holds(
             _is_a_mix,
             "A query's result should be a weighted average of the values that it may look at, so "

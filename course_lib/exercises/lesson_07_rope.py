@@ -162,6 +162,21 @@ def _one_formula_wrong(answer: Answer, case: Case) -> Verdict | None:
     )
 
 
+def _pairs_turn_alone(answer: Answer, case: Case) -> Verdict | None:
+    x, *rest = case.args
+    nudged = x + (torch.arange(x.shape[-1]) == 1)
+    before, after = (answer.call((given, *rest)).value for given in (x, nudged))
+    moved = [i for i in range(2, x.shape[-1]) if not same(after[..., i], before[..., i], slack=10)]
+    if not moved:
+        return None
+    return refuse(
+        "pairs-wrong",
+        f"Changing number 1 of a vector changed number {moved[0]} of your result, which belongs to "
+        "another pair. Pair i is numbers 2i and 2i + 1, and it goes back into those two places. "
+        "Which places do you read a pair from, and where do you put it?",
+    )
+
+
 ROPE = Exercise(
     ref.rope,
     points=3,
@@ -180,12 +195,12 @@ ROPE = Exercise(
     axes={"x": "..., T, Dh", "positions": "T", "return": "..., T, Dh"},
     properties=(
         _one_formula_wrong,
+        _pairs_turn_alone,
         holds(
             lambda turned, x, *_: torch.allclose(turned.norm(dim=-1), x.norm(dim=-1), rtol=1e-3),
             "Your vectors come out with different lengths from those that went in, and a turn "
-            "never changes a length. That takes three things: each number is in exactly one pair, "
-            "both numbers of a pair use the same angle, and the two formulas have exactly one "
-            "minus sign between them.",
+            "never changes a length. Try one pair and one angle by hand, and compare both of your "
+            "formulas with the lesson's, term by term.",
         ),
         separate_sequences("x"),
         separate_rows("x"),

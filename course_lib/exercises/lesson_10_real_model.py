@@ -203,6 +203,15 @@ GROUPED_QUERY_ATTENTION.mistake(
     "exactly D. Find it from `w_q`.",
     _grouped(kv_heads=lambda x, w_q, w_k, n: w_k.shape[1] // (x.shape[-1] // n)),
 )
+
+
+def _copied_kv_times(x: Tensor, w_q: Tensor, w_k: Tensor, w_v: Tensor, *rest: Any) -> list[Tensor]:
+    n_heads = rest[1]
+    kv_heads = n_heads * w_k.shape[1] // w_q.shape[1]
+    copied = ref.repeat_kv(ref.split_heads(x @ w_v, kv_heads), kv_heads)
+    return [copied] * (kv_heads > 1 and kv_heads**2 != n_heads)
+
+
 GROUPED_QUERY_ATTENTION.mistake(
     "group-size-confused",
     "The number of KV heads and the size of a group are mixed up, or one of them is `n_heads`. "
@@ -210,6 +219,7 @@ GROUPED_QUERY_ATTENTION.mistake(
     _grouped(copies=lambda n_heads, kv_heads: kv_heads),
     _grouped(copies=lambda n_heads, kv_heads: n_heads),
     _grouped(kv_heads=lambda x, w_q, w_k, n: w_q.shape[1] // w_k.shape[1]),
+    traces=_copied_kv_times,
 )
 GROUPED_QUERY_ATTENTION.mistake(
     "mask-missing",

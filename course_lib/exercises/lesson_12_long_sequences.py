@@ -296,7 +296,8 @@ RESCALE_POSITIONS.mistake(
 RESCALE_POSITIONS.mistake(
     "positions-rounded",
     "You round, so neighbouring tokens share a position, or the factor becomes 0. RoPE is "
-    "happy with fractions: use `/`.",
+    "happy with fractions. They are lost by `//` or `int`, and by being stored in a tensor of "
+    "whole numbers, as `positions` may be.",
     lambda at, trained, new: ref.rescale_positions(at, trained, new).floor(),
     lambda at, trained, new: ref.rescale_positions(at, trained, new).round(),
     lambda at, trained, new: at * min(1, trained // new),

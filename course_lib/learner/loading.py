@@ -9,7 +9,7 @@ from course_lib.course import Course, open_course
 from course_lib.display.cards import card
 from course_lib.errors import CourseError
 from course_lib.linker import SILENCED, Part, link
-from course_lib.parts.saved import flaw_label, read_part
+from course_lib.parts.saved import flaw_label, judge_source, read_part
 from course_lib.parts.slow_loops import loops_over_entries
 
 WORDING = {
@@ -34,6 +34,7 @@ class Loader:
         self.course, self.folder = course or open_course(), Path.cwd()
         self.by: dict[str, set[str]] = {who: set() for who in WORDING}
         self.flaws: dict[str, str] = {}  # a label for each part that would not pass today's check
+        self.reminders: dict[str, str] = {}
 
     def __call__(self, name: str, /, *more: str, **swaps: Part) -> Any:
         names = tuple(self.course.exercise(n).name for n in (name, *more))
@@ -62,6 +63,8 @@ class Loader:
             self.by["prints"].add(name)
         if source and (label := flaw_label(self.course, name, source)):
             self.flaws[name] = label
+        if source and (reminder := judge_source(self.course, name, source).reminder):
+            self.reminders[name] = f"`{name}` passed with a caution. {reminder}"
         return source
 
     def _stand_ins(self) -> set[str]:
@@ -77,6 +80,7 @@ class Loader:
             ]
             if listed and (with_swaps or who != "swapped"):
                 lines.append(f"{words}: {', '.join(listed)}")
-        lines += [self.flaws[name] for name in self.course.exercises if name in self.flaws]
-        warn = self.flaws or any(self.by[who] for who in (*TO_GO_BACK_TO, "bypassed"))
+        notes = self.flaws | self.reminders
+        lines += [notes[name] for name in self.course.exercises if name in notes]
+        warn = notes or any(self.by[who] for who in (*TO_GO_BACK_TO, "bypassed"))
         card("", "\n".join(lines), "warning" if warn else "quiet")

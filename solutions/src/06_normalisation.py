@@ -38,7 +38,7 @@ roadmap("06")
 # Here is the model of lesson 05. Today we will try several kinds of step around each layer, so `model_with` takes the step as an argument, and also a `finish` to apply before the head.
 # Each comes with a vector called a `gain`, which we ignore for now.
 #
-# These experiments drive attention scores into the hundreds. If your attention passed *with a caution* about a softmax that comes before the mask, mend it first in lesson 03 or 04. Otherwise you will see `nan` (not a number) here, even with a norm.
+# These experiments drive attention scores into the hundreds. Does the label under the first cell say that one of your attention functions *passed with a caution*? Then check that function again and mend it first. If its softmax comes before its mask, you will get `nan` (not a number) here even with a norm, and the conclusions will come out wrong.
 
 # %%
 short_lab = Lab(load, context=16)
@@ -260,7 +260,7 @@ models = {
     "post-norm": (model_with(post_norm), fresh_weights(6)),
 }
 pre, post = short_lab.train_all(models, 200, learning_rate=FAST)
-claim(max(pre.curve + post.curve) < 20, "Neither normalised model explodes.")
+claim(all(loss < 20 for loss in pre.curve + post.curve), "Neither normalised model explodes.")
 claim(pre.loss < post.loss - 0.2, "Pre-norm learns much more than post-norm at this rate.")
 plot.loss_curves(
     [wild, pre, post], "At a high learning rate, pre-norm copes best", short_lab.bigram_floor()

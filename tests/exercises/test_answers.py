@@ -79,6 +79,14 @@ def test_an_unknown_slip_is_followed_to_its_line(name, source, said, line, cell)
     assert f"in {name}, line {line}:" in message.partition(said)[2], message
 
 
+def test_a_dict_that_is_the_wrong_way_round_is_named():
+    def decode(ids, vocab):
+        letters = {letter: i for i, letter in enumerate(vocab)}
+        return "".join([letters[i] for i in ids])
+
+    assert "2 is one of the values of `letters`" in judge("decode", decode).message
+
+
 def test_an_answer_that_calls_a_step_is_not_told_to_call_it(define):
     source = """def attention(q, k, v, mask):
     return attention_weights(q * q.shape[-1] ** 0.5, k, mask) @ v"""

@@ -103,3 +103,14 @@ def test_a_caution_is_on_the_card_and_the_part_is_saved(cell, capsys):
     assert "silu: passed, with a caution" in out and "\nCaution: " in out
     load("silu")
     assert "check it again" not in capsys.readouterr().out
+
+
+def test_a_caution_that_affects_a_lesson_is_recalled_when_the_part_is_loaded(write_part, capsys):
+    masked_late = "(p := softmax(scores) * mask) / p.sum(-1, keepdim=True)"
+    write_part(
+        "attention_weights",
+        "from __future__ import annotations\nimport math\n"
+        + edited("attention_weights", "softmax(scores.masked_fill(~mask, -math.inf))", masked_late),
+    )
+    load("multi_head_attention")
+    assert "`attention_weights` passed with a caution. Its softmax" in capsys.readouterr().out
