@@ -36,6 +36,8 @@ def _combinations(
     inquiry: Inquiry, telling: list[int], error: Callable[[Tensor, Tensor], Tensor]
 ) -> list[list[Suspect]]:
     def error_of(value: Any, i: int) -> Tensor | None:
+        if _shapes(value) != _shapes(inquiry.trials[i].want):
+            return None  # its numbers would not line up
         got, want = _numbers(value), _numbers(inquiry.trials[i].want)
         return error(got, want) if len(got) == len(want) > 0 else None
 
@@ -72,6 +74,10 @@ def _combinations(
         ]:
             return fitting
     return []
+
+
+def _shapes(value: Any) -> list[torch.Size]:
+    return [leaf.shape for _, leaf in leaves(value) if is_plain_tensor(leaf)]
 
 
 def _numbers(value: Any) -> Tensor:

@@ -41,10 +41,10 @@ def never_used(inquiry: Inquiry) -> Mistake | None:
         if not (isinstance(value, int) and has_shapes):
             return _ignored(name, names[name])
     run = inquiry.theirs(0)
-    read = arguments_read(run.operations)
+    needed = arguments_read(inquiry.right(0).operations) - arguments_read(run.operations)
     for path in run.given if not run.outcome.error and len(run.operations) < MAX_NOTED else ():
         key = re.fullmatch(r'\w+\["(\w+)"\]', path)
-        if key and isinstance(run.given[path], Tensor) and path not in read:
+        if key and isinstance(run.given[path], Tensor) and path in needed:
             return _ignored(path, key[1])
     return None
 

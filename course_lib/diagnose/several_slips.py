@@ -40,13 +40,14 @@ def one_of_several(inquiry: Inquiry, repairs: Repairs, facts: str) -> tuple[Verd
             return one_among_others(suspect.mistake, facts), Halves()
     if repairs.richer and repairs.partly:
         return _partly(repairs, facts), Halves()
-    if richer := repairs.richer or inquiry.lineup.richer_trial():
+    sure = _is_sure(inquiry, repairs)
+    if not sure and (richer := repairs.richer or inquiry.lineup.richer_trial()):
         # Running every known mistake again takes its part of the budget.
         inquiry = inquiry.starting_from(richer, inquiry.budget - SHARE // 3)
         repairs = find_repairs(inquiry)
-    if repairs.richer or inquiry.lineup.near(inquiry.trials[0].outcome):
+        sure = _is_sure(inquiry, repairs)
+    if not sure and (repairs.richer or inquiry.lineup.near(inquiry.trials[0].outcome)):
         return _partly(repairs, facts), Halves()  # to take one slip apart into two would mislead
-    sure = any(inquiry.signs(left.answer) > 1 for _, left in repairs.leaving)
     halves = Halves() if sure else split(inquiry)
     # In these, both slips are accounted for. The earlier leaves more signs.
     accounted = [(suspect, _shows_at(op)) for suspect, op in halves.both]
@@ -74,6 +75,10 @@ def one_among_others(mistake: Mistake, facts: str, where: str = "") -> Verdict:
     """A mistake's message may say that all else is right, so it gets a word of warning."""
     lead = f"{SEVERAL} Here is one, described as if the rest were right."
     return refuse(mistake.id, lead, mistake.message, where, AGAIN, facts)
+
+
+def _is_sure(inquiry: Inquiry, repairs: Repairs) -> bool:
+    return any(inquiry.signs(left.answer) > 1 for _, left in repairs.leaving)
 
 
 def _partly(repairs: Repairs, facts: str) -> Verdict | None:

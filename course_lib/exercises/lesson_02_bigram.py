@@ -450,8 +450,8 @@ TIED_HEAD.mistake(
 )
 TIED_HEAD.mistake(
     "table-on-the-left",
-    "The table is on the left of your product, so V does not end up as the last axis. Each vector "
-    "in `x` should become a row of V scores.",
+    "V does not end up as the last axis, as when the table stands on the left of the product. Each "
+    "vector in `x` should become a row of V scores.",
     lambda x, table: table @ x,
     lambda x, table: table @ x.permute(*reversed(range(x.ndim))),
     lambda x, table: table @ x.mT,

@@ -109,8 +109,7 @@ def test_a_caution_that_affects_a_lesson_is_recalled_when_the_part_is_loaded(wri
     masked_late = "(p := softmax(scores) * mask) / p.sum(-1, keepdim=True)"
     write_part(
         "attention_weights",
-        "from __future__ import annotations\nimport math\n"
-        + edited("attention_weights", "softmax(scores.masked_fill(~mask, -math.inf))", masked_late),
+        edited("attention_weights", "softmax(scores.masked_fill(~mask, -math.inf))", masked_late),
     )
     load("multi_head_attention")
     assert "`attention_weights` passed with a caution. Its softmax" in capsys.readouterr().out
