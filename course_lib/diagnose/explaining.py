@@ -18,7 +18,6 @@ from course_lib.checking.verdict import Verdict, refuse
 from course_lib.diagnose import names_read
 from course_lib.diagnose.crashes import explain_exception, report
 from course_lib.diagnose.failed_operation import (
-    by_traces,
     linear_transposes,
     same_crash,
     wrong_kind_of_argument,
@@ -31,6 +30,7 @@ from course_lib.diagnose.one_repair import find_repairs, has_right_form, into_fo
 from course_lib.diagnose.operations import Operation, leading_to
 from course_lib.diagnose.several_slips import one_of_several
 from course_lib.diagnose.symptoms import GENERAL, is_an_effect, is_vague, symptom_of
+from course_lib.diagnose.traces import by_traces
 
 # These repairs say where to look. The symptom says more about what is wrong.
 SAY_ONLY_WHERE = ("step-too-many", "wrong-function", "wrong-number", "wrong-index", "wrong-range")

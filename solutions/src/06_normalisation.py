@@ -38,7 +38,7 @@ roadmap("06")
 # Here is the model of lesson 05. Today we will try several kinds of step around each layer, so `model_with` takes the step as an argument, and also a `finish` to apply before the head.
 # Each comes with a vector called a `gain`, which we ignore for now.
 #
-# These experiments drive attention scores into the hundreds. Does the label under the first cell say that one of your attention functions *passed with a caution*? Then check that function again and mend it first. If its softmax comes before its mask, you will get `nan` (not a number) here even with a norm, and the conclusions will come out wrong.
+# Today's experiments drive attention scores into the hundreds. Does the label under `load`, above, say that one of your functions *passed with a caution*? Then its softmax comes before its mask, and such scores turn its result into `nan` (not a number), which spoils the experiments. Mend it in its own lesson, check it again, and run this lesson from the top.
 
 # %%
 short_lab = Lab(load, context=16)
